@@ -1,0 +1,55 @@
+"""Performance gates for PostgreSQL's asynchronous I/O. Only the names in `__all__` are public."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .measure.judge import Judgement as Judgement
+    from .measure.judge import judge as judge
+    from .plugin.gates import CounterGate as CounterGate
+    from .plugin.gates import Gate as Gate
+    from .server.base import Server as Server
+    from .workloads.base import Dataset as Dataset
+    from .workloads.base import Sample as Sample
+    from .workloads.base import Workload as Workload
+    from .workloads.fio import FioRead as FioRead
+    from .workloads.full_scan import FullScan as FullScan
+    from .workloads.load import PgbenchLoad as PgbenchLoad
+    from .workloads.maintenance import Maintenance as Maintenance
+    from .workloads.query import Query as Query
+    from .workloads.read_only import ReadOnly as ReadOnly
+    from .workloads.scan import Scan as Scan
+    from .workloads.sessions import ConcurrentScans as ConcurrentScans
+    from .workloads.sessions import ConnectionChurn as ConnectionChurn
+    from .workloads.tpcb import SustainedTpcb as SustainedTpcb
+    from .workloads.tpcb import Tpcb as Tpcb
+
+# Every pytest run imports this package, so each name is loaded on first use.
+_HOMES = {
+    "ConcurrentScans": "workloads.sessions",
+    "ConnectionChurn": "workloads.sessions",
+    "CounterGate": "plugin.gates",
+    "Dataset": "workloads.base",
+    "FioRead": "workloads.fio",
+    "FullScan": "workloads.full_scan",
+    "Gate": "plugin.gates",
+    "Judgement": "measure.judge",
+    "Maintenance": "workloads.maintenance",
+    "PgbenchLoad": "workloads.load",
+    "Query": "workloads.query",
+    "ReadOnly": "workloads.read_only",
+    "Sample": "workloads.base",
+    "Scan": "workloads.scan",
+    "Server": "server.base",
+    "SustainedTpcb": "workloads.tpcb",
+    "Tpcb": "workloads.tpcb",
+    "Workload": "workloads.base",
+    "judge": "measure.judge",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""The stored format of baselines, and how a run changes them."""

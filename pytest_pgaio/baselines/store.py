@@ -1,0 +1,106 @@
+"""The baseline file: one for each major version and profile."""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import NonNegativeFloat, model_validator
+
+from ..builds.build import BuildInfo, Digest, digest_of
+from ..cache import Cache
+from ..errors import PgaioError
+from ..files import Model, read_model, write_text
+from ..measure.record import Estimate
+
+FORMAT = 1
+LIMIT_MB = 16
+
+
+class Timing(Model):
+    cost: Estimate
+    ratio: Estimate | None = None
+    """Subject over control."""
+
+
+class Entry(Model):
+    gate: str
+    parameters: dict[str, Any]
+    build: Digest
+    counters: dict[str, NonNegativeFloat] | None = None
+    testbeds: dict[str, Timing] = {}
+
+
+class Baselines(Model):
+    format: Literal[1] = 1
+    builds: list[BuildInfo] = []
+    """Oldest first."""
+    gates: list[Entry] = []
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        digests, keys = {build.digest for build in self.builds}, set()
+        for entry in self.gates:
+            if entry.build not in digests:
+                raise ValueError(f"{entry.gate} names the build {entry.build}, which is not listed")
+            if _key(entry) in keys:
+                raise ValueError(f"{entry.gate} stands twice with the same parameters")
+            keys.add(_key(entry))
+        return self
+
+    def entry(self, gate: str, parameters: dict[str, Any]) -> Entry | None:
+        return next((e for e in self.gates if (e.gate, e.parameters) == (gate, parameters)), None)
+
+    def build_of(self, entry: Entry | None) -> BuildInfo | None:
+        """The build that an entry was recorded from; for a gate without one, the newest."""
+        builds = [build for build in self.builds if not entry or build.digest == entry.build]
+        return builds[-1] if builds else None
+
+    def write(self, path: Path) -> None:
+        used = {entry.build for entry in self.gates}
+        tidy = Baselines(
+            builds=[build for build in self.builds if build.digest in used],
+            gates=sorted(self.gates, key=_key),
+        )
+        data = {"format": FORMAT, **tidy.model_dump(mode="json", exclude_defaults=True)}
+        text = json.dumps(data, indent=2, ensure_ascii=False)
+        # An estimate on one line keeps a change to one line of diff.
+        flat = r'\{\n\s+("value": [^{}]*?)\n\s+\}'
+        write_text(
+            path, re.sub(flat, lambda m: "{" + re.sub(r"\n\s+", " ", m[1]) + "}", text) + "\n"
+        )
+
+
+def file_name(major: int, profile: str) -> str:
+    return f"pg{major}-{profile}.json"
+
+
+def read_baselines(path: Path) -> Baselines:
+    return read_model(path, Baselines, version=FORMAT, limit_mb=LIMIT_MB)
+
+
+def shipped_folder() -> Path:
+    """In a wheel they are inside the package; in a checkout, beside it."""
+    here = Path(__file__).parent
+    return here / "shipped" if (here / "shipped").is_dir() else here.parents[1] / "baselines"
+
+
+def remember(cache: Cache, path: Path) -> None:
+    """Note a baseline file, so that pruning the cache spares the builds that it names."""
+    write_text(cache.folder("baselines") / digest_of([str(path)]), str(path))
+
+
+def named_builds(cache: Cache) -> set[str]:
+    names = set()
+    for note in cache.folder("baselines").iterdir():
+        with suppress(OSError, PgaioError):
+            # As plain text: a file in the middle of a merge still names its builds.
+            text = Path(note.read_text(encoding="utf-8")).read_text(errors="replace")
+            names |= set(re.findall(r"[0-9a-f]{16}", text))
+            names |= {f"conda-forge-{v}" for v in re.findall(r'"version": "([\w.]+)"', text)}
+    return names
+
+
+def _key(entry: Entry) -> tuple[str, str]:
+    return entry.gate, json.dumps(entry.parameters, sort_keys=True)

@@ -1,0 +1,1 @@
+"""Find, provision, compile and keep PostgreSQL installations."""

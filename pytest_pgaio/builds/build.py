@@ -1,0 +1,167 @@
+"""One PostgreSQL installation: what it is, and its entry in the cache."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ..cache import Cache
+from ..errors import PgaioError
+from ..files import Model
+from ..process import run
+
+PROGRAMS = ("postgres", "initdb", "pg_ctl", "pg_config", "pg_controldata", "pg_resetwal", "pgbench")
+OLDEST_SUBJECT = 18
+OLDEST_REFERENCE = 17
+
+# A baseline file may come from a stranger, and these reach paths and printed commands.
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
+Version = Annotated[str, Field(pattern=r"^[0-9]{1,3}[0-9a-z.]{0,16}$")]
+Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
+
+
+class BuildInfo(Model):
+    digest: Digest
+    version: Version
+    origin: Literal["conda-forge", "source", "installed"]
+    options: list[str]
+    commit: Commit | None = None
+    modified: bool = False
+    """The working tree differed from `commit`."""
+    branch: str | None = None
+
+    @property
+    def major(self) -> int:
+        return int(re.split(r"\D", self.version)[0])
+
+    @property
+    def cache_name(self) -> str:
+        return f"conda-forge-{self.version}" if self.origin == "conda-forge" else self.digest
+
+    def __str__(self) -> str:
+        where = f"commit {self.commit[:10]}" if self.commit else self.origin
+        where += " with uncommitted changes" * self.modified
+        where += f" on {self.branch}" if self.branch else ""
+        return f"PostgreSQL {self.version} ({where}; {' '.join(self.options)}; {self.digest[:8]})"
+
+    def warnings(self) -> list[str]:
+        flags = [option for option in self.options if option.startswith("-O")]
+        faults = ["has assertions on"] * ("cassert" in self.options)
+        faults += ["is not optimized"] * (not flags or flags[-1] in ("-O0", "-Og"))
+        return [
+            f"{self} {fault}, so its timings say little; build with -O2 and without assertions"
+            for fault in faults
+        ]
+
+
+@dataclass(frozen=True)
+class Build:
+    bindir: Path
+    info: BuildInfo
+
+    @cached_property
+    def paths(self) -> dict[str, str]:
+        return pg_config(self.bindir)
+
+    @cached_property
+    def env(self) -> dict[str, str]:
+        """A copy must not load libpq from where its original was installed."""
+        libraries = self.bindir.parent / "libpq"
+        return {"LD_LIBRARY_PATH": str(libraries)} if libraries.is_dir() else {}
+
+    @cached_property
+    def settings(self) -> frozenset[str]:
+        """The settings that this build lists for postgresql.conf."""
+        text = run([self.bindir / "postgres", "--describe-config"])
+        return frozenset(line.partition("\t")[0].lower() for line in text.splitlines())
+
+    def has_module(self, name: str) -> bool:
+        return any(Path(self.paths["PKGLIBDIR"]).glob(f"{name}.*"))
+
+    def with_info(self, **changes: object) -> "Build":
+        return Build(self.bindir, self.info.model_copy(update=changes))
+
+
+def ask(bindir: Path, name: str, settings: Mapping[str, str] | None = None) -> str:
+    """The value that a server would give `name` under `settings`, without starting one."""
+    given = {"config_file": os.devnull, **(settings or {})}
+    arguments = [f"--{key}={value}" for key, value in given.items()]
+    return run([bindir / "postgres", "-C", name, "-D", bindir, *arguments]).strip()
+
+
+def identify(bindir: Path, oldest: int = OLDEST_REFERENCE) -> BuildInfo:
+    if not (bindir / "postgres").is_file():
+        nested = (bindir / "bin" / "postgres").is_file()
+        hint = f"did you mean {bindir / 'bin'}?" if nested else "expected `pg_config --bindir`"
+        raise PgaioError(f"{bindir} holds no postgres program; {hint}")
+    banner = run([bindir / "postgres", "--version"]).strip()
+    if not (version := re.search(r"\(PostgreSQL\) ((\d+)[0-9a-z.]{0,16})", banner)):
+        raise PgaioError(f"{bindir / 'postgres'} is not PostgreSQL: it says {banner[:80]!r}")
+    if int(version[2]) < oldest:
+        raise PgaioError(f"{bindir} holds PostgreSQL {version[1]}; expected {oldest} or newer")
+    if missing := [name for name in PROGRAMS if not (bindir / name).is_file()]:
+        raise PgaioError(f"{bindir} lacks {', '.join(missing)}; install the whole of PostgreSQL")
+    paths = pg_config(bindir)
+    libraries = sorted(Path(paths["PKGLIBDIR"]).glob("*.so")) + libpq(paths)
+    return BuildInfo(
+        digest=digest_of([*(bindir / name for name in PROGRAMS), *libraries]),
+        version=version[1],
+        origin="installed",
+        options=_options(bindir, paths),
+    )
+
+
+def cached(cache: Cache, name: str) -> Build | None:
+    entry = cache.find("builds", name)
+    return load(entry) if entry else None
+
+
+def load(entry: Path) -> Build:
+    info = BuildInfo.model_validate_json((entry / "build.json").read_bytes())
+    return Build((entry / "bindir").resolve(), info)
+
+
+def seal(entry: Path, bindir: Path, info: BuildInfo) -> None:
+    """Make a folder that holds an installation loadable as a cache entry."""
+    (entry / "build.json").write_text(info.model_dump_json(), encoding="utf-8")
+    (entry / "bindir").symlink_to(bindir.relative_to(entry))
+
+
+def digest_of(parts: Iterable[Path | str]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part.read_bytes() if isinstance(part, Path) else os.fsencode(part))
+        digest.update(b"\0")
+    return digest.hexdigest()[:16]
+
+
+def pg_config(bindir: Path) -> dict[str, str]:
+    rows = (line.partition(" = ") for line in run([bindir / "pg_config"]).splitlines())
+    return {key: value for key, _, value in rows}
+
+
+def libpq(paths: Mapping[str, str]) -> list[Path]:
+    return sorted(Path(paths["LIBDIR"]).glob("libpq.so.5"))
+
+
+def compiler_options(paths: Mapping[str, str]) -> list[str]:
+    flags = paths.get("CFLAGS", "").split()
+    level = [flag for flag in flags if flag.startswith("-O")][-1:]
+    return level + sorted({flag for flag in flags if flag.startswith(("-march", "-fsanitize="))})
+
+
+def _options(bindir: Path, paths: Mapping[str, str]) -> list[str]:
+    """The build options that change speed. Two builds are like for like when these agree."""
+    options = compiler_options(paths)
+    options += ["cassert"] * (ask(bindir, "debug_assertions") == "on")
+    try:
+        ask(bindir, "io_method", {"io_method": "io_uring"})
+    except PgaioError:
+        return options
+    return [*options, "liburing"]

@@ -1,0 +1,73 @@
+"""Which build is under test, and which one it is compared with."""
+
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from ..cache import Cache
+from ..errors import PgaioError
+from ..options.parse import Options
+from ..process import run
+from .build import OLDEST_REFERENCE, OLDEST_SUBJECT, Build, identify
+from .checkout import Checkout
+from .conda import provision
+from .keep import keep
+from .source import compile_tree
+
+
+def subject_build(cache: Cache, options: Options) -> Build:
+    if options.bindir:
+        return keep(cache, options.bindir, OLDEST_SUBJECT)
+    if options.source:
+        build = compile_tree(cache, Checkout.at(options.source))
+        if build.info.major < OLDEST_SUBJECT:
+            raise PgaioError(
+                f"{options.source} holds PostgreSQL {build.info.version}; "
+                f"expected {OLDEST_SUBJECT} or newer"
+            )
+        return build
+    with suppress(PgaioError):
+        if bindir := installed_bindir():
+            identify(bindir, OLDEST_SUBJECT)
+            return keep(cache, bindir)
+    return provision(cache)
+
+
+def installed_bindir() -> Path | None:
+    program = shutil.which("pg_config")
+    return Path(run([program, "--bindir"]).strip()) if program else None
+
+
+def reference_build(cache: Cache, options: Options, subject: Build) -> Build | None:
+    """The build that the options name or imply. A baseline may supply one where they do not."""
+    name = options.reference
+    if name is None:
+        if not options.source or options.update_baselines:
+            return None
+        return _merge_base_build(cache, Checkout.at(options.source), subject)
+    if name == "none":
+        return None
+    if re.fullmatch(r"[0-9]{1,2}(\.[0-9]+)?", name):
+        if int(name.partition(".")[0]) < OLDEST_REFERENCE:
+            raise PgaioError(f"--pgaio-reference: expected {OLDEST_REFERENCE} or newer, got {name}")
+        return provision(cache, name)
+    path = Path(name).expanduser()
+    if (path / "postgres").exists() or (path.is_dir() and not options.source):
+        return keep(cache, path)
+    if not options.source:
+        raise PgaioError(
+            f"--pgaio-reference: {name!r} is neither a directory nor a release such as 17; "
+            "a git revision needs --pgaio-source"
+        )
+    return compile_tree(cache, Checkout.at(options.source), name)
+
+
+def _merge_base_build(cache: Cache, checkout: Checkout, subject: Build) -> Build:
+    base, branch = checkout.merge_base()
+    if not subject.info.modified and not checkout.git("diff-tree", "-r", base, "HEAD"):
+        raise PgaioError(
+            f"{checkout.path} is identical to its merge base with {branch}, so there is no patch "
+            "to judge; name another build with --pgaio-reference, or give --pgaio-reference=none"
+        )
+    return compile_tree(cache, checkout, base).with_info(branch=branch)

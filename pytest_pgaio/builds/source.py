@@ -1,0 +1,149 @@
+"""Builds from a git checkout, made incrementally in the cache."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ..cache import Cache
+from ..errors import PgaioError, tail
+from ..process import environment, run
+from .build import Build, cached, digest_of
+from .checkout import Checkout
+from .keep import keep
+
+PREFIX = "/pgaio"
+MESON_OPTIONS = (
+    f"--prefix={PREFIX}",
+    "--libdir=lib",
+    "--buildtype=plain",
+    "-Doptimization=2",
+    "-Dcassert=false",
+    "--auto-features=disabled",
+)
+INSTALL_LINE = (
+    "apt-get install gcc meson ninja-build flex bison pkg-config perl liburing-dev "
+    "(on Fedora: dnf install gcc meson ninja-build flex bison pkgconf perl liburing-devel)"
+)
+
+
+class CompileError(PgaioError):
+    """The tree is at fault, not the machine."""
+
+
+def compile_tree(cache: Cache, checkout: Checkout, revision: str | None = None) -> Build:
+    """Build a revision, or the working tree with its uncommitted changes."""
+    commit = checkout.commit(revision or "HEAD")
+    version = re.search(r"version: '(\d+)", checkout.git("show", f"{commit}:meson.build"))
+    # One build folder serves every tree of a major version, so only what differs is compiled.
+    name = f"{version[1] if version else 0}-{_toolchain()}"
+    area = cache.get("sources", name, _new_area)
+    with cache.lock(f"compiling-{name}") as lock:
+        committed = checkout.git("rev-parse", f"{commit}^{{tree}}")
+        tree = committed if revision else _working_tree(area, checkout)
+        known = area / "built" / tree
+        build = cached(cache, known.read_text()) if known.exists() else None
+        if not build:
+            cache.say(f"building {revision or 'the working tree'} of {checkout.path}")
+            _check_out(area, checkout, tree)
+            build = _compile(cache, area, lock)
+            known.write_text(build.info.cache_name)
+    branch = None if revision else checkout.branch()
+    return build.with_info(
+        origin="source", commit=commit, modified=tree != committed, branch=branch
+    )
+
+
+def _toolchain() -> str:
+    compiler = os.environ.get("CC", "cc").split()
+    tools = (compiler[0], "meson", "ninja", "flex", "bison", "pkg-config", "perl")
+    missing = [tool for tool in tools if not shutil.which(tool)]
+    if not missing and subprocess.run(["pkg-config", "--exists", "liburing"]).returncode:
+        missing = ["liburing's headers"]
+    if missing:
+        raise PgaioError(f"building PostgreSQL needs {', '.join(missing)}; run {INSTALL_LINE}")
+    flags = [os.environ.get(name, "") for name in ("CFLAGS", "CPPFLAGS", "LDFLAGS")]
+    return digest_of([run([*compiler, "--version"]), *flags, *MESON_OPTIONS])
+
+
+def _new_area(area: Path) -> None:
+    run(["git", "init", "--quiet", "--bare", area / "git"])
+    (area / "src").mkdir()
+    (area / "built").mkdir()
+
+
+def _git(area: Path, tree: Path, index: str, *arguments: str, stdin: str = "", **env: str) -> str:
+    """Run git on our own repository and index, so that the user's are never written."""
+    (area / f"{index}.lock").unlink(missing_ok=True)  # Left by an interrupted run.
+    env |= {"GIT_DIR": str(area / "git"), "GIT_INDEX_FILE": str(area / index)}
+    command = ["git", "-c", "core.autocrlf=false", f"--work-tree={tree}", *arguments]
+    return run(command, env=env, cwd=tree, stdin=stdin, timeout=None).strip()
+
+
+def _working_tree(area: Path, checkout: Checkout) -> str:
+    listed = checkout.git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    paths = ((name, checkout.path / name) for name in listed.split("\0"))
+    files = "".join(f"{name}\0" for name, path in paths if path.is_file() or path.is_symlink())
+    (area / "working").unlink(missing_ok=True)
+    _git(area, checkout.path, "working", "update-index", "--add", "-z", "--stdin", stdin=files)
+    return _git(area, checkout.path, "working", "write-tree")
+
+
+def _check_out(area: Path, checkout: Checkout, tree: str) -> None:
+    objects = checkout.path / checkout.git("rev-parse", "--git-path", "objects")
+    quoted = str(objects).replace("\\", "\\\\").replace('"', '\\"')
+    arguments = ("read-tree", "--reset", "-u", tree)
+    _git(area, area / "src", "index", *arguments, GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{quoted}"')
+
+
+def _compile(cache: Cache, area: Path, lock: int) -> Build:
+    if not (area / "build" / "build.ninja").exists():
+        shutil.rmtree(area / "build", ignore_errors=True)
+        offered = "".join(path.read_text() for path in (area / "src").glob("meson[._]options*"))
+        liburing = ["-Dliburing=enabled"] * ("'liburing'" in offered)
+        _step(cache, area, lock, ["meson", "setup", "build", "src", *MESON_OPTIONS, *liburing])
+    _step(cache, area, lock, ["ninja", "-C", "build"])
+    staged = area / "staged"
+    shutil.rmtree(staged, ignore_errors=True)
+    install = ["meson", "install", "-C", "build", "--quiet", "--no-rebuild", f"--destdir={staged}"]
+    _step(cache, area, lock, install)
+    build = keep(cache, staged / PREFIX.lstrip("/") / "bin")
+    shutil.rmtree(staged)
+    return build
+
+
+def _step(cache: Cache, area: Path, lock: int, command: Sequence[str]) -> None:
+    log = area / "build.log"
+    started = time.monotonic()
+    with log.open("w") as output:
+        # It inherits the lock: if we are killed, no second build starts beside this one.
+        process = subprocess.Popen(
+            command,
+            cwd=area,
+            env=environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=[lock],
+        )
+    try:
+        while process.poll() is None:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(20)
+            steps = re.findall(r"^\[(\d+/\d+)\]", log.read_text(errors="replace"), re.MULTILINE)
+            if steps and process.poll() is None:
+                cache.say(f"compiled {steps[-1]} in {time.monotonic() - started:.0f} s")
+    finally:
+        process.send_signal(signal.SIGINT)
+        process.wait()
+    if process.returncode:
+        text = log.read_text(errors="replace")
+        # The compiler's command line is long and says nothing; other jobs go on after a failure.
+        lines = [line for line in text.splitlines() if len(line) < 300 and line[:1] != "["]
+        ending = tail("\n".join(lines), 25)
+        raise CompileError(f"the build failed in {command[0]}; the end of {log}:\n{ending}")

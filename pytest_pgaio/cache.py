@@ -1,0 +1,187 @@
+"""The cache of builds and data sets: a folder per entry, made atomically, locked while in use."""
+
+import fcntl
+import grp
+import os
+import pwd
+import shutil
+import stat
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from .errors import PgaioError
+from .process import Say, try_lock, wait_for_lock
+
+KINDS = ("builds", "tools", "sources", "datasets")
+DEFAULT_LIMIT_MB = 10 * 1024
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    size: int
+    used: float
+
+
+class Cache:
+    def __init__(self, say: Say) -> None:
+        self.say = say
+        self.root = _choose_root()
+        self.limit = _limit()
+        self._held: dict[Path, int] = {}
+
+    def folder(self, name: str) -> Path:
+        # Under root, servers run as another user, who must reach the programs and nothing else.
+        return _make_folder(self.root / name, 0o755 if name == "builds" else 0o700)
+
+    def find(self, kind: str, name: str) -> Path | None:
+        """An existing entry. From now on no other run prunes it."""
+        path = self.folder(kind) / name
+        if path not in self._held:
+            try:
+                descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            except FileNotFoundError:
+                return None
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+            if not path.exists():  # Pruned while we waited for the lock.
+                os.close(descriptor)
+                return None
+            self._held[path] = descriptor
+            os.utime(path)
+        return path
+
+    def get(self, kind: str, name: str, make: Callable[[Path], None]) -> Path:
+        """An entry; `make` fills an empty folder with it if it is missing."""
+        if found := self.find(kind, name):
+            return found
+        with self.lock(f"{kind}-{name}"):
+            path = self.folder(kind) / name
+            if not path.exists():
+                staged = path.with_name(f"{name}.partial")
+                shutil.rmtree(staged, ignore_errors=True)
+                staged.mkdir(mode=0o700)
+                try:
+                    make(staged)
+                    if kind == "builds":
+                        _make_read_only_for_others(staged)
+                    staged.rename(path)
+                finally:
+                    shutil.rmtree(staged, ignore_errors=True)
+            self.find(kind, name)
+            return path
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[int]:
+        with (self.folder("locks") / name).open("a") as file:
+            wait_for_lock(file.fileno(), self.say, f"waiting for another run to finish {name}")
+            yield file.fileno()
+
+    def entries(self) -> list[Entry]:
+        """Every entry, the least recently used first."""
+        found = []
+        for path in [path for kind in KINDS for path in self.folder(kind).iterdir()]:
+            with suppress(FileNotFoundError):
+                found.append(Entry(path, folder_size(path), path.stat().st_mtime))
+        return sorted(found, key=lambda entry: entry.used)
+
+    def prune(self, limit: int, spare: Collection[str]) -> list[Entry]:
+        """Remove entries until `limit` bytes remain, except those in use or named in `spare`."""
+        entries = self.entries()
+        total = sum(entry.size for entry in entries)
+        removed = []
+        for entry in entries:
+            unwanted = total > limit or entry.path.suffix == ".partial"
+            if unwanted and entry.path.name not in spare and self._remove(entry.path):
+                total -= entry.size
+                removed.append(entry)
+        return removed
+
+    def close(self) -> None:
+        while self._held:
+            os.close(self._held.popitem()[1])
+
+    def _remove(self, path: Path) -> bool:
+        name = path.name.removesuffix(".partial")
+        with (self.folder("locks") / f"{path.parent.name}-{name}").open("a") as making:
+            if not try_lock(making.fileno()) or not path.exists():
+                return False
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                if not try_lock(descriptor):
+                    return False
+                # Renamed first: an interrupted removal must not look like a whole entry.
+                shutil.rmtree(path.rename(path.with_name(f"{name}.partial")))
+            finally:
+                os.close(descriptor)
+        return True
+
+
+def _limit() -> int:
+    text = os.environ.get("PGAIO_CACHE_LIMIT_MB", str(DEFAULT_LIMIT_MB)).strip()
+    if not text.isdecimal():
+        raise PgaioError(f"PGAIO_CACHE_LIMIT_MB is {text!r}; expected a whole number of megabytes")
+    return int(text) * 2**20
+
+
+def folder_size(path: Path) -> int:
+    return sum(
+        os.lstat(os.path.join(folder, name)).st_size
+        for folder, _, names in os.walk(path)
+        for name in names
+    )
+
+
+def _choose_root() -> Path:
+    root = os.geteuid() == 0
+    if chosen := os.environ.get("PGAIO_CACHE"):
+        candidates = [Path(chosen)]
+    else:
+        usual = Path("/var/cache") if root else platformdirs.user_cache_path()
+        candidates = [usual / "pytest-pgaio", Path(f"/var/tmp/pytest-pgaio-{os.geteuid()}")]
+    for candidate in candidates:
+        with suppress(OSError):
+            path = _make_folder(candidate.absolute(), 0o755 if root else 0o700).resolve()
+            _check_private(path)
+            if os.access(path, os.W_OK):
+                return path
+    raise PgaioError(f"cannot write a cache in {candidates[0]}; set PGAIO_CACHE to another folder")
+
+
+def _make_folder(path: Path, mode: int) -> Path:
+    if not path.exists():
+        _make_folder(path.parent, mode)
+        path.mkdir(mode=0o700, exist_ok=True)
+        path.chmod(mode)  # Whatever the umask.
+    return path
+
+
+def _check_private(cache: Path) -> None:
+    """We run programs from the cache, so nobody else may be able to replace any part of it."""
+    for path in (cache, *cache.parents):
+        status = path.stat()
+        shared = status.st_mode & stat.S_IWOTH or (
+            status.st_mode & stat.S_IWGRP and not _is_own_group(status.st_gid)
+        )
+        guarded = path != cache and status.st_mode & stat.S_ISVTX
+        if status.st_uid not in (0, os.geteuid()) or (shared and not guarded):
+            raise PgaioError(
+                f"another user can write to {path}, and so could plant a program in the cache "
+                f"{cache}; set PGAIO_CACHE to a folder that only you control"
+            )
+
+
+def _is_own_group(gid: int) -> bool:
+    with suppress(KeyError):
+        group = grp.getgrgid(gid)
+        return group.gr_name == pwd.getpwuid(os.geteuid()).pw_name and not group.gr_mem
+    return False
+
+
+def _make_read_only_for_others(top: Path) -> None:
+    for path in (*top.rglob("*"), top):
+        if not path.is_symlink():
+            path.chmod(0o755 if path.stat().st_mode & stat.S_IXUSR else 0o644)

@@ -1,0 +1,1 @@
+"""Interleaved rounds, the judge, budgets and the run record."""

@@ -1,0 +1,241 @@
+"""Measuring one gate and reaching its verdict."""
+
+import random
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from ..builds.build import Build
+from ..errors import PgaioError, Unavailable
+from ..options.parse import for_gate
+from ..server.settings import Setup
+from ..workloads.base import Standalone, Workload
+from . import collapse, counter_checks, wording
+from .diagnosis import diagnose
+from .lab import Arm, Lab
+from .machine import background_load
+from .plan import Plan
+from .record import GateRecord, Role, Side
+from .rounds import Limits, Trial, run_rounds
+
+BUILD_BOUND = 1.10
+STORED_BOUND = 1.25
+# 18 raised these defaults from 1 and 10, which alone would pass for a gain from AIO.
+ACROSS_MAJORS = {"effective_io_concurrency": "16", "maintenance_io_concurrency": "16"}
+
+
+@dataclass
+class Measurement:
+    """Fills in `record`, which already holds what the baseline stored for this gate."""
+
+    lab: Lab
+    plan: Plan
+    record: GateRecord
+    reference: Build | None
+    stored_counters: Mapping[str, float] | None
+    no_baseline: str
+    """What to say if a baseline is needed and there is none."""
+    alpha: float
+    limits: Limits
+    arms: dict[Role, Arm] = field(default_factory=dict)
+
+    def run(self) -> None:
+        self._choose_arms()
+        updating = self.lab.options.update_baselines and self.plan.kind != "sustained"
+        if self.plan.kind != "counter" and len(self.arms) == 1 and not updating:
+            absolute = self.lab.options.absolute and self.plan.kind == "timed"
+            if not absolute:
+                raise Unavailable("it has no control, so it runs only against a reference build")
+        self.record.sides = {role: arm.side for role, arm in self.arms.items()}
+        for arm in self.arms.values():
+            self.lab.prepare(arm)
+        kinds = {"timed": self._timed, "counter": self._counters, "sustained": self._sustained}
+        kinds[self.plan.kind]()
+        self._note_differing_settings()
+
+    def explain(self) -> None:
+        """Watch both sides of a gate that did not pass. This never changes its verdict."""
+        self.record.noise["busy with other work"] = background_load()
+        if self.plan.workload.seconds() > 60 or isinstance(self.plan.workload, Standalone):
+            return
+        try:
+            for arm in self.arms.values() if self.plan.kind == "timed" else ():
+                arm.side.diagnosis = diagnose(self.lab, arm)
+        except PgaioError as error:
+            self.record.notes.append(f"the untimed round failed: {error}")
+
+    def _choose_arms(self) -> None:
+        plan, subject, reference = self.plan, self.lab.subject, self.reference
+        if reference and isinstance(plan.workload, Standalone):
+            raise Unavailable(
+                "fio measures the kernel and the CPU, which two builds have in common"
+            )
+        if reference and (cause := self.lab.unavailable(reference, plan.setup.method)):
+            raise Unavailable(f"the reference build cannot use {plan.setup}: {cause}")
+        builds = [subject, reference or subject]
+        pinned = ACROSS_MAJORS if len({build.info.major for build in builds}) > 1 else {}
+        restart = not all(build.has_module("pg_buffercache") for build in builds)
+
+        def add(role: Role, label: str, build: Build, setup: Setup, workload: Workload) -> None:
+            side = Side(label=label, setup=str(setup))
+            self.arms[role] = Arm(build, setup, workload, side, pinned, restart)
+
+        add("subject", plan.workload.label or str(plan.setup), subject, plan.setup, plan.workload)
+        if isinstance(plan.against, Workload):
+            add("control", plan.against.label or "control", subject, plan.setup, plan.against)
+        elif plan.against and plan.has_control:
+            if cause := self.lab.unavailable(subject, plan.against.method):
+                raise Unavailable(f"the control cannot use {plan.against}: {cause}")
+            add("control", str(plan.against), subject, plan.against, plan.workload)
+        if reference and plan.kind != "sustained":
+            add("reference", "reference", reference, plan.setup, plan.workload)
+
+    def _trials(self) -> list[Trial]:
+        options, record, name = self.lab.options, self.record, self.record.name
+        use_stored = not options.update_baselines and not self.reference
+        margin = for_gate(options.stored_bound, name) or STORED_BOUND
+        trials = []
+        if "control" in self.arms:
+            chosen = for_gate(options.bound, name)
+            if bound := chosen or self.plan.at_most:
+                trials.append(Trial("fixed", "control", bound, bool(chosen) or self.plan.enforce))
+            # The top of the stored interval allows for the stored value's own uncertainty.
+            top = record.stored_ratio.high if record.stored_ratio else None
+            if top or not trials:
+                trials.append(Trial("stored", "control", top and margin * top, use_stored))
+            if use_stored and not top:
+                record.gaps.append(self.no_baseline)
+        if "reference" in self.arms:
+            bound = for_gate(options.build_bound, name) or BUILD_BOUND
+            trials.append(Trial("build", "reference", bound))
+        if options.absolute and not options.update_baselines:
+            if (cost := record.stored_cost) and cost.high:
+                bound = margin * cost.high / cost.value
+                trials.append(Trial("time", None, bound, stored_cost=cost.value))
+            elif self.no_baseline not in record.gaps:
+                record.gaps.append(self.no_baseline)
+        # Two bounds on one ratio cost one share: whatever fails the higher fails the lower.
+        comparisons = len({trial.against for trial in trials if trial.judged}) or 1
+        return [replace(trial, alpha=self.alpha / comparisons) for trial in trials]
+
+    def _timed(self) -> None:
+        record, trials = self.record, self._trials()
+        shown = time.monotonic()
+
+        def progress(pairs: int) -> None:
+            nonlocal shown
+            if time.monotonic() - shown > 15:
+                shown = time.monotonic()
+                so_far = (wording.check_sentence(record, t.check()) for t in trials if t.open)
+                self.lab.cache.say("; ".join([f"{record.name}: {pairs} pairs", *so_far]))
+
+        record.first = run_rounds(
+            lambda role: self.lab.sample(self.arms[role]).cost,
+            trials,
+            self.limits,
+            rng=random.Random(),
+            progress=progress,
+        )
+        record.checks = [trial.check() for trial in trials]
+        for outcome in ("fail", "inconclusive", "pass"):
+            if checks := [check for check in record.checks if check.outcome == outcome]:
+                record.verdict = outcome
+                record.message = "; ".join(wording.check_sentence(record, c) for c in checks)
+                break
+        else:
+            shown_only = [wording.check_sentence(record, check) for check in record.checks[:1]]
+            self._nothing_to_judge("".join(shown_only))
+        self._note_stalls()
+        self._note_round_trips()
+
+    def _counters(self) -> None:
+        record, options = self.record, self.lab.options
+        for _ in range(counter_checks.RUNS):
+            for arm in self.arms.values():
+                self.lab.sample(arm, repeats=1)
+        samples = record.sides["subject"].samples
+        if not counter_checks.counters_of(samples[0].metrics):
+            raise PgaioError(f"{type(self.plan.workload).__name__} reports no I/O counters")
+        record.steady_counters = counter_checks.steady(samples)
+        if self.reference:
+            expected = counter_checks.steady(record.sides["reference"].samples)
+        elif self.stored_counters is not None and not options.update_baselines:
+            expected = dict(self.stored_counters)
+        else:
+            record.gaps += [self.no_baseline] * (not options.update_baselines)
+            self._nothing_to_judge(f"{samples[0].metrics['reads']:,.0f} reads")
+            return
+        record.counters = checks = counter_checks.compare(expected, samples)
+        if better := wording.counter_sentence(checks, "better"):
+            record.notes.append(f"improved: {better}")
+        if unsteady := wording.counter_sentence(checks, "unsteady"):
+            record.notes.append(f"not judged, since it did not repeat in three runs: {unsteady}")
+        record.message = worse = wording.counter_sentence(checks, "worse")
+        record.verdict = "fail" if worse else "pass"
+        if worse and (reason := for_gate(options.accept, record.name)):
+            record.verdict = "pass"
+            record.notes.append(f"accepted: {worse}, because: {reason}")
+        if all(check.outcome == "unsteady" for check in checks):
+            record.verdict, record.message = "inconclusive", "no counter repeated in three runs"
+
+    def _sustained(self) -> None:
+        record, roles = self.record, list(self.arms)
+        random.shuffle(roles)
+        # A collapse must show twice, with the order reversed, before the setting is blamed.
+        for attempt in range(2):
+            record.first.append(roles[0])
+            series = {role: self.lab.sample(self.arms[role]).series for role in roles}
+            if len(series["subject"]) < 4:
+                raise PgaioError("a sustained gate needs at least 4 intervals; raise its duration")
+            if not (fall := collapse.collapse(series["subject"])):
+                record.verdict = "inconclusive" if attempt else "pass"
+                record.message = f"{record.message} only once" if attempt else "no collapse"
+                return
+            before, during = (wording.figure(level) for level in fall)
+            record.message = f"throughput collapsed from {before} to {during} {record.unit}"
+            control = record.sides["control"].label
+            if collapse.blame(series["subject"], series["control"]) == "storage":
+                record.verdict = "inconclusive"
+                record.message += f", and so did {control}: blame the storage, not the setting"
+                return
+            roles.reverse()
+        record.verdict = "fail"
+        record.message += f" twice, while {control} held"
+
+    def _nothing_to_judge(self, figures: str) -> None:
+        if self.lab.options.update_baselines:
+            self.record.verdict, self.record.message = "pass", f"recorded {figures}".strip()
+        else:
+            self.record.verdict = "skipped"
+            self.record.message = f"{figures}, not judged: {self.no_baseline}".lstrip(", ")
+
+    def _note_stalls(self) -> None:
+        sides = self.record.sides
+        for check in self.record.checks:
+            if check.outcome == "pass" and check.against and check.bound:
+                ours, theirs = (
+                    sum(sample.cost for sample in sides[role].samples[: check.ratio.pairs])
+                    for role in ("subject", check.against)
+                )
+                if ours / theirs > check.bound:
+                    self.record.notes.append(
+                        f"the typical pair passed, but total time is {ours / theirs:.2f}x "
+                        f"{sides[check.against].label}, over {check.bound:.2f}x: it had rare stalls"
+                    )
+
+    def _note_round_trips(self) -> None:
+        for side in self.record.sides.values():
+            if (managed := self.lab.managed.get(side.setup)) and side.cost:
+                latency = side.medians("metrics").get("latency mean, ms", side.cost * 1e3) / 1e3
+                if (share := self.plan.workload.round_trips * managed.round_trip / latency) > 0.33:
+                    self.record.notes.append(
+                        f"round trips of {wording.seconds(managed.round_trip)} to {side.label} are "
+                        f"{min(share, 1):.0%} of the latency and swamp it; run closer to the server"
+                    )
+
+    def _note_differing_settings(self) -> None:
+        if "reference" in self.arms:
+            ours, theirs = (self.arms[role].side.settings for role in ("subject", "reference"))
+            if differing := [name for name in ours if theirs.get(name, ours[name]) != ours[name]]:
+                changes = (f"{name} {theirs[name]} -> {ours[name]}" for name in differing)
+                self.record.notes.append(f"the builds differ in settings: {', '.join(changes)}")

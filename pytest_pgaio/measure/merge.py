@@ -1,0 +1,59 @@
+"""Joining the records of a run's shards into one."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..errors import PgaioError
+from .record import RunRecord
+
+
+def merge(records: Mapping[Path, RunRecord]) -> RunRecord:
+    """Every shard judged at the whole run's share, so the whole-run error bound holds."""
+    first_path, first = next(iter(records.items()))
+    shards: dict[int, Path] = {}
+    for path, record in records.items():
+        if not record.shard:
+            raise PgaioError(f"{path} is not a shard; run with --pgaio-shard=I/N")
+        for what, value in _identity(record).items():
+            if value != _identity(first)[what]:
+                raise PgaioError(f"{path} is from another {what} than {first_path}")
+        if not record.finished:
+            raise PgaioError(f"shard {record.shard.index} did not finish ({path}); run it again")
+        if (other := shards.setdefault(record.shard.index, path)) != path:
+            raise PgaioError(f"shard {record.shard.index} is doubled: {other} and {path}")
+    assert first.shard
+    if missing := [str(n) for n in range(1, first.shard.count + 1) if n not in shards]:
+        raise PgaioError(f"shard {', '.join(missing)} of {first.shard.count} is missing")
+    gates = [gate for record in records.values() for gate in record.gates]
+    seen, planned = Counter(gate.name for gate in gates), Counter(first.shard.all_gates)
+    if odd := (seen - planned) + (planned - seen):
+        raise PgaioError(f"the shards did not run each gate once: {', '.join(odd)}")
+    order = {name: place for place, name in enumerate(first.shard.all_gates)}
+    parts = list(records.values())
+    references = {build.digest: build for part in parts for build in part.references}
+    machines = sorted({part.machine.testbed for part in parts})
+    notes = [note for part in parts for note in part.notes]
+    notes += [f"the shards ran on {len(machines)} testbeds: {machines}"] * (len(machines) > 1)
+    changes = {
+        "shard": None,
+        "gates": sorted(gates, key=lambda gate: order[gate.name]),
+        "references": list(references.values()),
+        "unavailable": {key: why for part in parts for key, why in part.unavailable.items()},
+        "notes": list(dict.fromkeys(notes)),
+        "seconds": sum(part.seconds for part in parts),
+    }
+    return first.model_copy(update=changes)
+
+
+def _identity(record: RunRecord) -> dict[str, object]:
+    return {
+        "build": record.subject.digest,
+        "reference build": record.reference_requested and [b.digest for b in record.references],
+        "profile": (record.profile, record.storage, record.memory_cap_mb),
+        "kind of run": (record.updating, record.strict),
+        "selection of gates": (
+            record.share,
+            record.shard and (record.shard.count, record.shard.all_gates),
+        ),
+    }

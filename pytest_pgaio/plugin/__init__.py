@@ -1,0 +1,82 @@
+"""The plugin's entry point. Every pytest run loads it, so it imports almost nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from ..options.table import OPTIONS
+
+if TYPE_CHECKING:
+    from ..server.base import Connection, Server
+    from .gates import CounterGate, Gate
+    from .session import Session
+
+_NAME = "pgaio-session"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("pgaio", "PostgreSQL asynchronous I/O gates")
+    for option in OPTIONS:
+        how: dict[str, Any] = {"action": "store_true"}
+        if option.kind != "flag":
+            how = {"action": "append" if option.kind == "list" else "store"}
+            how["metavar"] = option.metavar
+        group.addoption(option.flag, dest=option.key, default=None, help=option.help, **how)
+        kind: Any = {"flag": "bool", "list": "linelist"}.get(option.kind, "string")
+        parser.addini(option.key, f"as {option.flag}", type=kind, default=None)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "pgaio(only, smoke, quick, settings): the methods and cells that a test runs under",
+    )
+    if any(getattr(config.option, option.key) is not None for option in OPTIONS):
+        _session(config)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "pgaio_setup" in metafunc.fixturenames:
+        _session(metafunc.config).parametrize(metafunc)
+
+
+@pytest.fixture
+def gate(request: pytest.FixtureRequest, pgaio_setup: Any, benchmark: Any) -> Gate:
+    """Times a workload under each I/O method against a control, a baseline and a reference."""
+    from .gates import Gate
+
+    return Gate(_session(request.config).submitter(request.node, benchmark), pgaio_setup)
+
+
+@pytest.fixture
+def counter_gate(request: pytest.FixtureRequest, pgaio_setup: Any) -> CounterGate:
+    """Checks a workload's reads, their size and who made them."""
+    from .gates import CounterGate
+
+    return CounterGate(_session(request.config).submitter(request.node, None), pgaio_setup)
+
+
+@pytest.fixture
+def pgaio_server(request: pytest.FixtureRequest, pgaio_setup: Any) -> Iterator[Server]:
+    """A throwaway server with an empty database, under each I/O method and worker count."""
+    with _session(request.config).throwaway(request.node, pgaio_setup) as server:
+        yield server
+
+
+@pytest.fixture
+def pgaio_connection(pgaio_server: Server) -> Iterator[Connection]:
+    """A psycopg connection to `pgaio_server`, in autocommit mode."""
+    with pgaio_server.connect() as connection:
+        yield connection
+
+
+def _session(config: pytest.Config) -> Session:
+    from .session import Session
+
+    if not isinstance(session := config.pluginmanager.get_plugin(_NAME), Session):
+        config.pluginmanager.register(session := Session(config), _NAME)
+    return session

@@ -1,0 +1,76 @@
+"""Options from pytest's command line and configuration, and the commands that repeat them."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ..errors import PgaioError, unknown
+from ..options.parse import Options, parse_options
+from ..options.table import OPTIONS, Option
+from ..server.managed import parse_conninfo
+
+
+def read_options(config: pytest.Config) -> Options:
+    """The command line goes over the configuration; lists take the lines of both."""
+    for key in getattr(config, "_get_unknown_ini_keys", list)():
+        if key.startswith(("pgaio", "io_method", "io_workers")):
+            raise unknown("setting", key, (option.key for option in OPTIONS))
+    given: dict[str, Any] = {}
+    for option in OPTIONS:
+        typed, configured = config.getoption(option.key), _configured(config, option)
+        value = configured if typed is None else typed
+        if option.kind == "list":
+            value = [*(configured or ()), *(typed or ())] or None
+        if value is not None and option.kind == "path":
+            base = config.invocation_params.dir if typed or not config.inipath else config.rootpath
+            value = base / Path(value).expanduser()
+        if value is not None:
+            given[option.name] = value
+    options = parse_options(given)
+    for label, _, conninfo in (s.partition("=") for s in config.getoption("pgaio_server") or ()):
+        if not conninfo.strip().startswith("env:") and any(
+            key.endswith("password") for key in parse_conninfo(label, conninfo)
+        ):
+            raise PgaioError(
+                "--pgaio-server: a password on the command line shows in the process list; "
+                "write LABEL=env:NAME, or use ~/.pgpass"
+            )
+    return options
+
+
+def command(config: pytest.Config, *extra: str, selection: bool) -> str:
+    """This run's command without its outputs, with or without its choice of gates."""
+    words = ["pytest"]
+    for flag, name in (("-c", "inifilename"), ("--rootdir", "rootdir")):
+        words += [flag, str(value)] if (value := config.getoption(name)) else []
+    for override in config.getoption("override_ini") or ():
+        words += ["-o", override] if not override.startswith("pgaio_server") else []
+    if config.args_source == pytest.Config.ArgsSource.ARGS:
+        words += ["--pyargs"] * config.getoption("pyargs")
+        words += [arg if selection else arg.partition("::")[0] for arg in config.args]
+    if selection and (keyword := config.getoption("keyword")):
+        words += ["-k", keyword]
+    for option in OPTIONS:
+        typed = config.getoption(option.key)
+        if typed is not None and (option.rerun or (selection and option.name == "gate")):
+            values = typed if option.kind == "list" else [typed]
+            words += [option.flag if v is True else f"{option.flag}={v}" for v in values]
+    return shlex.join([*words, *extra])
+
+
+def _configured(config: pytest.Config, option: Option) -> Any:
+    try:
+        value = config.getini(option.key)
+    except (TypeError, ValueError):
+        value = Ellipsis
+    forms = {"flag": (bool, "true or false"), "list": (list, "a list of strings")}
+    kind, form = forms.get(option.kind, (str, "a string, in quotes"))
+    if kind is str and type(value) in (int, float, list):
+        value = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    if value is not None and (
+        not isinstance(value, kind) or (kind is list and not all(type(v) is str for v in value))
+    ):
+        raise PgaioError(f"{option.key} in {config.inipath} must be {form}")
+    return None if value == "" else value

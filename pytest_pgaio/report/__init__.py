@@ -1,0 +1,1 @@
+"""Reports. Each is made from the run record alone."""

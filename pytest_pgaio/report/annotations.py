@@ -1,0 +1,24 @@
+"""GitHub Actions' workflow commands: an annotation for each failed gate."""
+
+from ..measure.record import RunRecord
+from . import explain, table
+
+_MESSAGE = {"%": "%25", "\r": "%0D", "\n": "%0A"}
+_PROPERTY = _MESSAGE | {":": "%3A", ",": "%2C"}
+
+
+def render(run: RunRecord) -> str:
+    lines = [annotation("warning", "pytest-pgaio", text) for text in table.warnings(run)]
+    for gate in run.gates:
+        if gate.verdict in ("fail", "error"):
+            why = explain.explain(gate)
+            parts = (f"{gate.name}: {gate.message}", why.lead if why else "", gate.rerun)
+            lines.append(annotation("error", gate.name, "\n".join(filter(None, parts))))
+    if run.conclusion()[0] > 1:
+        lines.append(annotation("error", "pytest-pgaio", table.verdict_line(run)))
+    return "".join(lines)
+
+
+def annotation(level: str, title: str, message: str) -> str:
+    title = title.translate(str.maketrans(_PROPERTY))
+    return f"::{level} title={title}::{message.translate(str.maketrans(_MESSAGE))}\n"

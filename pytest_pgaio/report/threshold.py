@@ -1,0 +1,36 @@
+"""The analysis of a fio grid, in words."""
+
+import math
+
+from ..measure import threshold
+from ..measure.record import RunRecord
+from .table import aligned
+
+
+def of_run(run: RunRecord) -> list[str]:
+    lines = []
+    for one_core, title in ((False, "all cores"), (True, "one core")):
+        if len(grid := threshold.grid_of(run, one_core=one_core)) > 2:
+            lines += [f"fio on {title}:", *analysis(grid), ""]
+    return lines
+
+
+def analysis(grid: threshold.Grid) -> list[str]:
+    cost = threshold.costs(grid)
+    depths = sorted({depth for _, depth in cost})
+    rows = [["blocks", *(f"depth {depth}" for depth in depths), "crossover"]]
+    for blocks, crossover in threshold.crossovers(cost).items():
+        cells = (f"{cost[blocks, d]:.2f}x" if (blocks, d) in cost else "-" for d in depths)
+        rows.append([str(blocks), *cells, f"depth {crossover}" if crossover else "none"])
+    lines = ["cost of async: inline bandwidth / async bandwidth", *aligned(rows)]
+    for name, rule in threshold.RULES.items():
+        if worst := threshold.worst(cost, rule):
+            ratio, blocks, depth = worst
+            lines.append(
+                f"worst under {name}'s rule: {ratio:.2f}x at {blocks} blocks, depth {depth}"
+            )
+    from_depth, from_blocks = threshold.suggestion(cost)
+    parts = [f"from depth {from_depth}"] * (from_depth < math.inf)
+    parts += [f"from {from_blocks} blocks"] * (from_blocks < math.inf)
+    rule_text = f"go async {' or '.join(parts)}" if parts else "stay inline"
+    return [*lines, f"suggested, to stay within {threshold.BOUND:.2f}x: {rule_text}"]

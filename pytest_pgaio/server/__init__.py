@@ -1,0 +1,1 @@
+"""Servers: their life cycle, settings, cache state, counters and storage."""

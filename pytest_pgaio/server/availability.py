@@ -1,0 +1,32 @@
+"""Why a method does not start, and the remedy."""
+
+import re
+import resource
+from contextlib import suppress
+from pathlib import Path
+
+SYSCTL = Path("/proc/sys/kernel/io_uring_disabled")
+
+
+def io_uring_cause(log: str, sysctl: Path = SYSCTL) -> str | None:
+    """None if the log shows a fault that is not about io_uring being unavailable."""
+    if 'invalid value for parameter "io_method"' in log:
+        return "this build has no liburing; rebuild with -Dliburing=enabled or --with-liburing"
+    if not (refusal := re.search(r"could not setup io_uring queue: (.*)", log)):
+        return None
+    said = refusal[1].strip()
+    if said.startswith("Cannot allocate memory"):
+        limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0] // 1024
+        return f"the locked-memory limit of {limit} kB is too low for its rings; raise ulimit -l"
+    if said.startswith("Too many open files"):
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        return f"the open-file limit of {limit} is too low for its rings; raise ulimit -n"
+    with suppress(OSError):
+        if (value := sysctl.read_text().strip()) != "0":
+            return f"kernel.io_uring_disabled is {value}; run sysctl -w kernel.io_uring_disabled=0"
+    if said.startswith(("Operation not permitted", "Function not implemented")):
+        return (
+            f"the kernel says {said!r}: it lacks io_uring or a seccomp filter blocks it, as "
+            "Docker's default one does; start the container with --security-opt seccomp=unconfined"
+        )
+    return f"the kernel says {said!r}"

@@ -1,0 +1,93 @@
+"""What a workload may do with a server, whether or not we own it."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg.abc import Params, Query
+
+from ..builds.build import Build
+from ..errors import Unavailable
+from .workspace import Workspace
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+
+class Server:
+    """A running PostgreSQL server. `connect`, `sql`, `setting` and `pgbench` are public."""
+
+    owned = False
+
+    def __init__(
+        self, workspace: Workspace, client: Build, parameters: Mapping[str, str], timeout: float
+    ) -> None:
+        self.workspace = workspace
+        self.timeout = timeout
+        self._client = client
+        self._parameters = dict(parameters)
+        self._session: Connection | None = None
+
+    def connect(self) -> Connection:
+        """A new connection in autocommit mode. The caller closes it."""
+        # libpq fills every gap in the parameters from PG* variables.
+        with _without_pg_variables():
+            conninfo = psycopg.conninfo.make_conninfo("", **self._parameters)
+            return psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
+
+    @property
+    def session(self) -> Connection:
+        if self._session is None:
+            self._session = self.connect()
+        return self._session
+
+    def sql(self, query: Query, parameters: Params | None = None) -> list[tuple[Any, ...]]:
+        """Run a statement in the server's standing session and return its rows."""
+        cursor = self.session.execute(query, parameters)
+        return cursor.fetchall() if cursor.description else []
+
+    def setting(self, name: str) -> str | None:
+        value: str | None = self.sql("SELECT current_setting(%s, true)", [name])[0][0]
+        return value
+
+    def pgbench(self, *arguments: str | Path) -> str:
+        """Run pgbench against this server and return what it printed."""
+        return self.run_client([self._client.bindir / "pgbench", *arguments], self._client.env)
+
+    def run_client(self, command: Sequence[str | Path], env: Mapping[str, str]) -> str:
+        """The connection, and so any password, travels in the environment and never in argv."""
+        variables = {
+            option.envvar.decode(): self._parameters[option.keyword.decode()]
+            for option in psycopg.pq.Conninfo.get_defaults()
+            if option.envvar and option.keyword.decode() in self._parameters
+        }
+        return self.workspace.run(command, env={**env, **variables}, timeout=self.timeout)
+
+    @property
+    def address(self) -> dict[str, str]:
+        info = self.session.info
+        return {"host": info.host, "port": str(info.port), "user": info.user, "db": info.dbname}
+
+    def set_cache(self, state: str, relations: Sequence[str]) -> None:
+        """Take relations out of shared buffers: `cached` in the page cache, or `cold`."""
+        if state == "cold":
+            raise Unavailable("the cache of a server that we do not own cannot be made cold")
+
+    def flush(self) -> None:
+        """Write out what earlier work left dirty, where that is allowed."""
+
+    def disconnect(self) -> None:
+        if self._session is not None:
+            self._session.close()
+            self._session = None
+
+
+@contextmanager
+def _without_pg_variables() -> Iterator[None]:
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("PG")}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)

@@ -1,0 +1,104 @@
+"""Clusters: each data set is generated once, kept in the cache, and copied for a run."""
+
+import os
+import pwd
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from ..builds.build import Build, digest_of
+from ..cache import Cache
+from ..errors import PgaioError
+from .base import Server
+from .local import Launch, LocalServer
+from .settings import Setup
+from .workspace import Workspace, reachable
+
+_FORMAT_LINES = ("pg_control version", "Catalog version", "Database block size", "Blocks per")
+_GENERATING = {"wal_level": "minimal", "maintenance_work_mem": "256MB"}
+_WEEK = 7 * 86400
+
+
+class Clusters:
+    def __init__(self, cache: Cache, workspace: Workspace) -> None:
+        self._cache = cache
+        self._workspace = workspace
+
+    def format_of(self, build: Build) -> str:
+        """Builds with the same format can run on the very same cluster."""
+        return (self._empty(build) / "format").read_text()
+
+    def copy(
+        self, build: Build, key: str | None = None, create: Callable[[Server], None] | None = None
+    ) -> Path:
+        """A new folder with a stopped cluster that holds the data set `key`, or nothing."""
+        source = self._empty(build)
+        if key and create:
+            name = f"{key}-{self.format_of(build)}"
+            source = self._cache.get("datasets", name, lambda to: self._generate(build, create, to))
+        folder = self._workspace.new_folder("cluster")
+        try:
+            shutil.copytree(source / "data", folder / "data", symlinks=True, copy_function=_copy)
+        except OSError as error:
+            shutil.rmtree(folder, ignore_errors=True)
+            cause = error.args[0][0][2] if isinstance(error, shutil.Error) else error
+            raise PgaioError(f"cannot copy a cluster; see --pgaio-datadir: {cause}") from None
+        (folder / "logs").mkdir()
+        self._workspace.give(folder)
+        return folder
+
+    def _empty(self, build: Build) -> Path:
+        name = f"empty-{build.info.digest}"
+        return self._cache.get("datasets", name, lambda to: self._initdb(build, to))
+
+    def _initdb(self, build: Build, entry: Path) -> None:
+        folder = self._workspace.new_folder("initdb")
+        owner = None
+        if self._workspace.owner:
+            if not reachable(build.bindir):
+                raise PgaioError(
+                    f"servers run as an unprivileged user, who cannot enter {self._cache.root}; "
+                    "set PGAIO_CACHE to a folder outside root's home"
+                )
+            # initdb alone insists on a user with a name.
+            nobody = pwd.getpwnam("nobody")
+            owner = (nobody.pw_uid, nobody.pw_gid)
+            self._workspace.give(folder, owner)
+        data = folder / "data"
+        options = ["--username=postgres", "--auth=trust", "--no-locale", "--encoding=UTF8"]
+        options += ["--data-checksums", "--no-sync"]
+        command: list[str | Path] = [build.bindir / "initdb", *options, data]
+        self._workspace.run(command, env=build.env, cwd=folder, owner=owner, timeout=300)
+        shutil.copytree(data, entry / "data", symlinks=True)
+        shutil.rmtree(folder)
+        for name, text in (("pg_hba.conf", "local all all trust\n"), ("postgresql.auto.conf", "")):
+            (entry / "data" / name).unlink()
+            (entry / "data" / name).write_text(text)
+        control = self._workspace.run([build.bindir / "pg_controldata", entry / "data"])
+        lines = [line for line in control.splitlines() if line.startswith(_FORMAT_LINES)]
+        # Patches often change the catalog and leave the catalog version to the committer.
+        share = Path(build.paths["SHAREDIR"])
+        catalog = [share / "postgres.bki", *sorted(share.glob("system_*.sql"))]
+        (entry / "format").write_text(digest_of([*lines, *catalog]))
+
+    def _generate(self, build: Build, create: Callable[[Server], None], entry: Path) -> None:
+        self._cache.say(f"generating the data set {entry.name.rsplit('-', 2)[0]}")
+        folder = self.copy(build)
+        try:
+            launch = Launch(build, Setup("sync"), build, _GENERATING, timeout=_WEEK)
+            with LocalServer(self._workspace, folder, launch).running() as server:
+                create(server)
+            # The write-ahead log of the generation is of no use after a clean stop.
+            reset = [build.bindir / "pg_resetwal", folder / "data"]
+            self._workspace.run(reset, cwd=folder, owner=self._workspace.owner, timeout=None)
+            shutil.copytree(folder / "data", entry / "data", symlinks=True, copy_function=_copy)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _copy(source: str, target: str) -> None:
+    """Large files are flushed now, or their writeback would fall into a sample."""
+    shutil.copy(source, target)
+    if os.path.getsize(target) > 2**20:
+        with open(target, "rb") as file:
+            os.fsync(file.fileno())

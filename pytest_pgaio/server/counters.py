@@ -1,0 +1,73 @@
+"""What a server read, and who read it."""
+
+import sys
+from dataclasses import dataclass
+
+import psutil
+
+from .base import Server
+from .local import LocalServer
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Running totals; the difference of two is what happened in between."""
+
+    reads: float
+    bytes: float
+    worker_bytes: float
+
+    def __sub__(self, earlier: "Reading") -> "Reading":
+        return Reading(
+            self.reads - earlier.reads,
+            self.bytes - earlier.bytes,
+            self.worker_bytes - earlier.worker_bytes,
+        )
+
+
+def reading(server: Server) -> Reading:
+    # The flush happens when this statement ends, so it cannot be part of the next.
+    server.sql("SELECT pg_stat_force_next_flush()")
+    # 17 has op_bytes where 18 has read_bytes.
+    reads, size = server.sql(
+        "SELECT sum(reads), sum(coalesce((to_jsonb(io) ->> 'read_bytes')::numeric,"
+        " reads * (to_jsonb(io) ->> 'op_bytes')::numeric))"
+        " FROM pg_stat_io io WHERE object = 'relation'"
+    )[0]
+    # pg_stat_io charges a read to the backend that asked; only the kernel knows who did it.
+    workers = io_workers(server)
+    return Reading(float(reads), float(size), sum(w.io_counters().read_chars for w in workers))
+
+
+def io_workers(server: Server) -> list[psutil.Process]:
+    return (
+        server.io_workers() if isinstance(server, LocalServer) and sys.platform == "linux" else []
+    )
+
+
+def async_threads(server: Server) -> int:
+    """The kernel threads that io_uring made for the session's backend; 0 if it read inline."""
+    return psutil.Process(server.session.info.backend_pid).num_threads() - 1
+
+
+def table_blocks(server: Server, tables: tuple[str, ...]) -> dict[str, tuple[int, int]]:
+    """For each table, its blocks found in shared buffers and its blocks read."""
+    if server.session.info.server_version >= 150000:
+        server.sql("SELECT pg_stat_force_next_flush()")
+    rows = server.sql(
+        "SELECT relname, heap_blks_hit, heap_blks_read FROM pg_statio_user_tables"
+        " WHERE relid = ANY(%s::regclass[])",
+        [list(tables)],
+    )
+    return {name: (hit, read) for name, hit, read in rows}
+
+
+def hit_ratios(
+    before: dict[str, tuple[int, int]], after: dict[str, tuple[int, int]]
+) -> dict[str, float]:
+    ratios = {}
+    for name, (hit, read) in after.items():
+        hit, read = hit - before[name][0], read - before[name][1]
+        if hit + read:
+            ratios[f"hit ratio of {name}"] = hit / (hit + read)
+    return ratios

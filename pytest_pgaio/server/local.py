@@ -1,0 +1,202 @@
+"""One throwaway server on a cluster of ours."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+import psycopg
+
+from ..builds.build import Build
+from ..errors import PgaioError, Unavailable, tail
+from . import pagecache, reaper
+from .base import Server
+from .cgroup import Cgroup
+from .node import make_node
+from .settings import Setup, configuration, read_back, render
+from .workspace import Workspace
+
+POLL = 0.002
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How to start a server."""
+
+    build: Build
+    setup: Setup
+    client: Build
+    """Both sides of a comparison are driven by this build's pgbench."""
+    settings: Mapping[str, str] = field(default_factory=dict)
+    timeout: float = 60
+    one_core: bool = False
+    cgroup: Cgroup | None = None
+    evict_by_restart: bool = False
+
+
+class LocalServer(Server):
+    owned = True
+
+    def __init__(self, workspace: Workspace, folder: Path, launch: Launch) -> None:
+        self._socket = workspace.new_folder("socket", for_socket=True)
+        parameters = {"host": str(self._socket), "port": "5432", "user": "postgres"}
+        parameters |= {"dbname": "postgres", "client_encoding": "UTF8"}
+        super().__init__(workspace, launch.client, parameters, launch.timeout)
+        self.launch = launch
+        self.folder = folder
+        self.data = folder / "data"
+        self.log = folder / "logs" / "postgresql.log"
+        self.settings: dict[str, str] = {}
+        self._node = make_node(workspace, launch.build, folder)
+        self._log_start = 0
+
+    @contextmanager
+    def running(self, *, deadline: bool = True) -> Iterator["LocalServer"]:
+        """Start, and stop cleanly. Any fault on the way becomes an error with the server's log."""
+        self._log_start = self.log.stat().st_size if self.log.exists() else 0
+        expired = threading.Event()
+
+        def expire() -> None:
+            expired.set()
+            reaper.end_processes(self.folder)
+
+        watchdog = threading.Timer(self.timeout, expire)
+        watchdog.daemon = True
+        try:
+            if deadline:
+                watchdog.start()
+            self._start()
+            yield self
+            self._stop()
+        except Unavailable:
+            raise
+        except (PgaioError, psycopg.Error, psutil.Error, OSError) as error:
+            cause = str(error).strip()
+            if expired.is_set():
+                cause = f"no answer within {self.timeout:g} s; --pgaio-timeout allows more"
+            raise self._with_log(error, cause) from None
+        finally:
+            watchdog.cancel()
+            self.disconnect()
+            if (self.data / "postmaster.pid").exists():
+                reaper.end_processes(self.folder)
+            with suppress(OSError):
+                self._socket.rmdir()
+
+    def io_workers(self) -> list[psutil.Process]:
+        return [psutil.Process(pid) for pid in self._worker_pids]
+
+    def processes(self) -> list[psutil.Process]:
+        return [self.postmaster, *self.postmaster.children()]
+
+    def flush(self) -> None:
+        self.sql("CHECKPOINT")
+
+    def set_cache(self, state: str, relations: Sequence[str]) -> None:
+        rows = self.sql(
+            "WITH named AS (SELECT unnest(%s::regclass[])::oid AS oid), tables AS ("
+            " SELECT oid FROM named"
+            " UNION SELECT reltoastrelid FROM pg_class JOIN named USING (oid))"
+            " SELECT oid, pg_relation_filepath(oid) FROM pg_class WHERE relfilenode <> 0 AND oid IN"
+            " (TABLE tables UNION SELECT indexrelid FROM pg_index WHERE indrelid IN (TABLE tables))",
+            [list(relations)],
+        )
+        self._evict([oid for oid, _ in rows])
+        paths = [self.data / name for _, name in rows]
+        files = [file for path in paths for file in (path, *path.parent.glob(f"{path.name}.*"))]
+        if state == "cold":
+            pagecache.drop(files)
+        elif not (self.launch.cgroup and self.launch.cgroup.memory_mb):
+            # Under a cap only the server may read: pages are charged to whoever reads them first.
+            pagecache.warm(files)
+
+    def _evict(self, oids: list[int]) -> None:
+        if self.launch.evict_by_restart:
+            self._stop()
+            self._start()
+            return
+        self.sql("CREATE EXTENSION IF NOT EXISTS pg_buffercache")
+        if self.sql("SELECT to_regproc('pg_buffercache_evict_relation')")[0][0]:
+            self.sql("SELECT pg_buffercache_evict_relation(unnest(%s::oid[]))", [oids])
+        else:
+            self.sql(
+                "SELECT count(pg_buffercache_evict(bufferid)) FROM pg_buffercache"
+                " WHERE relfilenode IN (SELECT pg_relation_filenode(unnest(%s::oid[])))",
+                [oids],
+            )
+
+    def _start(self) -> None:
+        launch = self.launch
+        wanted = configuration(launch.build, launch.setup, launch.settings)
+        wanted["unix_socket_directories"] = str(self._socket)
+        (self.data / "postgresql.conf").write_text(render(wanted), encoding="utf-8")
+        # pg_ctl's own wait polls every 100 ms, which is longer than a start takes.
+        self._node.start2(wait=False)
+        self.postmaster = self._await_postmaster()
+        claimed = launch.build.bindir / "postgres"
+        if not claimed.samefile(running := self.postmaster.exe()):
+            raise PgaioError(f"the server runs {running}, not the build's own {claimed}")
+        if launch.one_core:
+            if not hasattr(os, "sched_getaffinity"):
+                raise Unavailable("pinning a server to one core needs Linux")
+            for process in self.processes():
+                with suppress(psutil.NoSuchProcess):
+                    process.cpu_affinity([max(os.sched_getaffinity(0))])
+        if launch.cgroup:
+            launch.cgroup.admit(self.processes)
+        self.settings = read_back(self, wanted)
+        expected = launch.setup.workers if self.settings.get("io_method") == "worker" else 0
+        patience = time.monotonic() + 10
+        while len(pids := self._running_workers()) != expected:
+            if time.monotonic() > patience:
+                raise PgaioError(f"expected {expected} I/O workers, but {len(pids)} are running")
+            time.sleep(POLL)
+        self._worker_pids = pids
+
+    def _running_workers(self) -> list[int]:
+        query = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'io worker' ORDER BY 1"
+        return [pid for (pid,) in self.sql(query)]
+
+    def _await_postmaster(self) -> psutil.Process:
+        for attempt in range(1, int(self.timeout / POLL) + 1):
+            with suppress(FileNotFoundError):
+                lines = (self.data / "postmaster.pid").read_text(errors="replace").splitlines()
+                if len(lines) > 7 and lines[7].strip() == "ready":
+                    return psutil.Process(int(lines[0]))
+            if attempt % 100 == 0 and not reaper.processes_in(self.folder):
+                break
+            time.sleep(POLL)
+        raise PgaioError("the server did not start")
+
+    def _stop(self) -> None:
+        self.disconnect()
+        if not all(map(reaper.is_alive, [self.postmaster, *self.io_workers()])):
+            raise PgaioError("the server or one of its I/O workers died")
+        self._node.stop(["--mode=fast"], wait=False)
+        patience = time.monotonic() + self.timeout
+        while reaper.is_alive(self.postmaster):
+            if time.monotonic() > patience:
+                raise PgaioError(f"the server did not stop within {self.timeout:g} s")
+            time.sleep(POLL)
+        if "abnormal database system shutdown" in (log := self._log_text()) or "PANIC" in log:
+            raise PgaioError("the server did not stop cleanly")
+
+    def _log_text(self) -> str:
+        with suppress(FileNotFoundError), self.log.open("rb") as file:
+            file.seek(max(self._log_start, file.seek(0, os.SEEK_END) - 2**16))
+            return file.read().decode(errors="replace")
+        return ""
+
+    def _with_log(self, error: Exception, cause: str) -> PgaioError:
+        if self.workspace.free_bytes() < 2**24:
+            cause += f"\nthe disk of {self.workspace.path.parent} is full; see --pgaio-datadir"
+        kind = type(error) if isinstance(error, PgaioError) else PgaioError
+        if kind is not PgaioError:
+            return kind(cause)
+        if isinstance(error, psycopg.OperationalError | psutil.Error):
+            time.sleep(0.2)  # The postmaster logs a death a moment after we notice it.
+        return kind(f"{self.launch.setup}: {cause}\n  server log:\n{tail(self._log_text())}")

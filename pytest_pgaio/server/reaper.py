@@ -1,0 +1,83 @@
+"""Clears up after a run. As a program, it waits for the run to die and then does so."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+MARKER = "PYTEST_PGAIO_RUN"
+"""Set to the run's folder in the environment of each program that a run starts."""
+
+CGROUP_LIST = "cgroups"
+
+
+def processes_in(folder: Path) -> list[psutil.Process]:
+    """Our processes that work in `folder`. A shell that someone has opened there is not ours."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            # Backends overwrite their environment with their title, so they go by name.
+            if Path(process.cwd()).is_relative_to(folder) and (
+                process.name() == "postgres" or MARKER in process.environ()
+            ):
+                found.append(process)
+    return found
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def end_processes(folder: Path) -> None:
+    """An immediate shutdown lets a server free its shared memory; whatever is left is killed."""
+    for patience in (1.5, 2, 2):
+        if not (processes := processes_in(folder)):
+            break
+        for process in processes:
+            with suppress(psutil.Error):
+                gentle = patience < 2 and process.name() == "postgres"
+                process.send_signal(signal.SIGQUIT if gentle else signal.SIGKILL)
+        deadline = time.monotonic() + patience
+        while any(map(is_alive, processes)) and time.monotonic() < deadline:
+            time.sleep(0.01)
+    for pidfile in (*folder.glob("data/postmaster.pid"), *folder.glob("*/data/postmaster.pid")):
+        _free_shared_memory(pidfile)
+
+
+def remove_run(folder: Path) -> None:
+    end_processes(folder)
+    with suppress(OSError):
+        for line in (folder / CGROUP_LIST).read_text(encoding="utf-8").splitlines():
+            with suppress(OSError):
+                os.rmdir(line)
+    # The lock goes last: a folder without one is never swept.
+    with suppress(OSError):
+        for child in folder.iterdir():
+            shutil.rmtree(child, ignore_errors=True)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _free_shared_memory(pidfile: Path) -> None:
+    """A killed postmaster leaves its System V segment, which its pid file names."""
+    with suppress(OSError, IndexError, ValueError):
+        lines = pidfile.read_text(errors="replace").splitlines()
+        segment = lines[6].split()[1]
+        for row in Path("/proc/sysvipc/shm").read_text().splitlines():
+            _, identifier, _, _, creator, _, attached, *_ = row.split()
+            if (identifier, creator, attached) == (segment, lines[0], "0"):
+                subprocess.run(["ipcrm", "-m", segment], capture_output=True)
+
+
+if __name__ == "__main__":
+    sys.stdin.buffer.read()  # Ends when the run closes the pipe, or is killed.
+    for argument in sys.argv[1:]:
+        remove_run(Path(argument))

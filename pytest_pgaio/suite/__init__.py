@@ -1,0 +1,1 @@
+"""The gates. `pytest --pyargs pytest_pgaio.suite` runs them from anywhere."""

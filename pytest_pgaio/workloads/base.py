@@ -1,0 +1,136 @@
+"""What every workload is: data, settings, a reset and one checked run."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+from pydantic import Field, PositiveFloat
+
+from ..builds.build import digest_of
+from ..files import Model
+from ..options.profiles import Size
+from ..server.base import Server
+from ..server.workspace import Workspace
+
+
+class Sample(Model):
+    """One run of a workload."""
+
+    cost: PositiveFloat
+    """Seconds, or for a throughput the seconds per unit of work. Lower is better."""
+    metrics: dict[str, float] = {}
+    phases: dict[str, float] = {}
+    """Parts of one run or one transaction, in seconds."""
+    series: list[float] = []
+    """Throughput in each interval of `interval` seconds."""
+    interval: float = 0
+    answer: str | None = Field(None, exclude=True)
+    """Must be the same under every method and build."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Data that is generated once, with a fixed seed, then frozen, analyzed and cached."""
+
+    sql: str = ""
+    pgbench_scale: int = 0
+    name: str = "custom"
+    megabytes: int = 100
+    """Its rough size, for the estimate of disk space."""
+
+    @property
+    def key(self) -> str:
+        name = re.sub(r"\W", "_", self.name, flags=re.ASCII)[:40]
+        return f"{name}-{digest_of([self.sql, str(self.pgbench_scale)])}"
+
+    def create(self, server: Server) -> None:
+        if self.pgbench_scale:
+            server.pgbench("--initialize", "--quiet", f"--scale={self.pgbench_scale}")
+        server.sql(f"SELECT setseed(0.18); {self.sql}".encode())
+        # One by one: a bare VACUUM would also touch the other schemas of a managed server.
+        for (table,) in server.sql(
+            "SELECT oid::regclass::text FROM pg_class WHERE relkind IN ('r', 'm')"
+            " AND relnamespace = current_schema()::regnamespace ORDER BY 1"
+        ):
+            server.sql(f"VACUUM (FREEZE, ANALYZE) {table}".encode())
+
+
+def pgbench_data(scale: int) -> Dataset:
+    return Dataset(pgbench_scale=scale, name=f"pgbench{scale}", megabytes=15 * scale)
+
+
+def size(name: str) -> Any:
+    """A field that takes the profile's size `name` unless it is given."""
+    return field(default=-1, metadata={"size": name})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    """Subclass as a frozen dataclass and write `run`. The fields key the gate's baseline."""
+
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """Server settings."""
+    one_core: bool = False
+    label: str = ""
+    """What reports call this side, where the method does not tell the sides apart."""
+
+    writes: ClassVar[bool] = False
+    """Whether it changes its data, and so needs a copy of its own."""
+    unit: ClassVar[str] = "s"
+    """`s`, or the unit of 1 / cost."""
+    round_trips: ClassVar[int] = 1
+    """Statements in each run or transaction, and so how often the network's delay counts."""
+
+    def dataset(self) -> Dataset:
+        return Dataset(name="empty", megabytes=0)
+
+    def server_settings(self) -> dict[str, str]:
+        """What the workload needs. `settings` and --pgaio-set go over it."""
+        return {}
+
+    def repeats(self) -> int:
+        """Runs on each server start; the median one is the sample."""
+        return 1
+
+    def seconds(self) -> float:
+        """A rough time for one run, for estimates and deadlines."""
+        return 1
+
+    def scratch_megabytes(self) -> int:
+        return 0
+
+    def reset(self, server: Server) -> None:
+        """Untimed; called before each run."""
+
+    def run(self, server: Server) -> Sample:
+        """Run once, check the result, and say what it cost."""
+        raise NotImplementedError(f"{type(self).__name__} must define run(server)")
+
+    def plan(self, server: Server) -> str:
+        return ""
+
+    def sized(self, sizes: Mapping[str, Size]) -> Self:
+        unset: dict[str, Any] = {
+            item.name: sizes[item.metadata["size"]]
+            for item in dataclasses.fields(self)
+            if "size" in item.metadata and getattr(self, item.name) == -1
+        }
+        return dataclasses.replace(self, **unset)
+
+    def parameters(self) -> dict[str, Any]:
+        """The fields as JSON. Unset ones are left out, so a new field keeps old baselines valid."""
+        values = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
+        given = {name: value for name, value in values.items() if value and name != "label"}
+        plain = json.dumps(given, default=lambda v: v.key if isinstance(v, Dataset) else repr(v))
+        return {"workload": type(self).__name__, **json.loads(plain)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standalone(Workload):
+    """A workload without a server. It concerns the machine, so builds are never compared on it."""
+
+    def run_alone(self, workspace: Workspace, program: str, timeout: float) -> Sample:
+        raise NotImplementedError

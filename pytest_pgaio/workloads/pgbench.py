@@ -1,0 +1,98 @@
+"""Running pgbench for a throughput, and reading what it prints and logs."""
+
+import math
+import re
+import statistics
+import tempfile
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from ..errors import PgaioError, tail
+from ..server.base import Server
+from .base import Sample
+
+NUMBER = r"\d+(?:[.,]\d+)?"
+
+
+def connections(clients: int) -> dict[str, str]:
+    return {"max_connections": str(max(12, clients + 4))}
+
+
+def interval_of(seconds: int) -> int:
+    """The length of one interval in a series: the studies' 10 s, or 1 s in a short run."""
+    return 10 if seconds >= 100 else 1
+
+
+def benchmark(
+    server: Server,
+    *options: str,
+    clients: int,
+    seconds: int = 0,
+    transactions: int = 0,
+    scripts: Sequence[str] = (),
+) -> Sample:
+    """Run for `seconds`, or if that is 0 for `transactions` in all. The cost is 1 / tps."""
+    length = f"--time={seconds}" if seconds else f"--transactions={-(-transactions // clients)}"
+    with tempfile.TemporaryDirectory(dir=server.workspace.path) as name:
+        folder = Path(name)
+        for number, script in enumerate(scripts):
+            (folder / f"{number}.sql").write_text(script, encoding="utf-8")
+        # Relative to the client's folder, because pgbench gives "@" in a path a meaning.
+        files = [f"--file={folder.name}/{number}.sql" for number in range(len(scripts))]
+        output = server.pgbench(
+            *("--no-vacuum", "--random-seed=18", "--report-per-command", length),
+            *(f"--client={clients}", f"--jobs={clients}", "--log", f"--log-prefix={folder}/log"),
+            *options,
+            *files,
+        )
+        tps, phases = parse_summary(output)
+        latencies, ends = array("d"), array("d")
+        for log in folder.glob("log.*"):
+            with log.open() as lines:
+                for latency, end in parse_log(lines):
+                    latencies.append(latency)
+                    ends.append(end)
+    if not latencies:
+        raise PgaioError(f"pgbench logged no transaction:\n{tail(output)}")
+    start = min(end - latency / 1000 for end, latency in zip(ends, latencies, strict=True))
+    interval = interval_of(seconds) if seconds else (max(ends) - start) / 5
+    finished = Counter(int((end - start) / interval) for end in ends)
+    return Sample(
+        cost=1 / tps,
+        metrics={
+            "latency mean, ms": statistics.fmean(latencies),
+            "latency deviation, ms": statistics.pstdev(latencies),
+            "latency p99, ms": sorted(latencies)[math.ceil(0.99 * len(latencies)) - 1],
+        },
+        phases=phases if len(scripts) <= 1 else {},
+        series=[finished[n] / interval for n in range(int(seconds // interval) or 5)],
+        interval=interval,
+    )
+
+
+def parse_summary(output: str) -> tuple[float, dict[str, float]]:
+    """Transactions a second, and the mean seconds of each statement."""
+    tps = re.search(rf"^tps = ({NUMBER}) \(", output, re.MULTILINE)
+    failed = re.search(r"^number of failed transactions: (\d+)", output, re.MULTILINE)
+    done = re.search(r"actually processed: (\d+)(?:/(\d+))?$", output, re.MULTILINE)
+    if not (tps and failed and done and number(tps[1]) > 0):
+        raise PgaioError(f"pgbench did not print a throughput:\n{tail(output)}")
+    if int(failed[1]) or done[2] not in (None, done[1]):
+        raise PgaioError(f"pgbench had failed transactions:\n{tail(output, 30)}")
+    statements = re.findall(rf"^ +({NUMBER}) +\d+ +([A-Z].{{0,24}})", output, re.MULTILINE)
+    return number(tps[1]), {text.strip(" ;"): number(ms) / 1000 for ms, text in statements}
+
+
+def parse_log(lines: Iterable[str]) -> Iterable[tuple[float, float]]:
+    """Each transaction's latency in milliseconds and its end in seconds."""
+    for line in lines:
+        fields = line.split()
+        if len(fields) != 6 or not all(map(str.isdecimal, fields)):
+            raise PgaioError(f"pgbench logged something other than a transaction: {line[:80]!r}")
+        yield int(fields[2]) / 1000, int(fields[4]) + int(fields[5]) / 1e6
+
+
+def number(text: str) -> float:
+    return float(text.replace(",", "."))

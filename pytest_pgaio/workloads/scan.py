@@ -1,0 +1,76 @@
+"""A range query with its plan forced to a sequential, bitmap, index or TID range scan."""
+
+from dataclasses import dataclass
+
+from ..errors import unknown
+from .base import Dataset, size
+from .query import Reader
+
+ROWS_PER_PAGE = 15
+PAGES_PER_MB = 128
+DISTRIBUTIONS = {
+    "uniform": "floor(random() * {rows})",
+    "linear": "i",
+    "cyclic": "i * 100 % {rows}",
+}
+PLANS = {
+    "seq": ("Seq Scan", "enable_seqscan"),
+    "bitmap": ("Bitmap Heap Scan", "enable_bitmapscan"),
+    "index": ("Index Scan", "enable_indexscan"),
+    "tid": ("Tid Range Scan", "enable_tidscan"),
+}
+
+
+def scan_data(megabytes: int, distribution: str = "uniform") -> Dataset:
+    """Few rows to a page, so that reading costs more than executing does."""
+    rows = megabytes * PAGES_PER_MB * ROWS_PER_PAGE
+    return Dataset(
+        "CREATE TABLE scanned (a bigint, b bigint, pad char(84)) WITH (fillfactor = 25);"
+        f" INSERT INTO scanned SELECT {DISTRIBUTIONS[distribution].format(rows=rows)}, i, ''"
+        f" FROM generate_series(0, {rows - 1}::bigint) i;"
+        " CREATE INDEX scanned_a ON scanned (a)",
+        name=f"{distribution}{megabytes}",
+        megabytes=megabytes + megabytes // 20,
+    )
+
+
+@dataclass(frozen=True)
+class Scan(Reader):
+    kind: str = "seq"
+    selectivity: float = 1
+    """The percentage of rows that match."""
+    distribution: str = "uniform"
+    parallel: bool = False
+    megabytes: int = size("scan_mb")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.kind not in PLANS:
+            raise unknown("kind of scan", self.kind, PLANS)
+        if self.distribution not in DISTRIBUTIONS:
+            raise unknown("distribution", self.distribution, DISTRIBUTIONS)
+
+    def dataset(self) -> Dataset:
+        return scan_data(self.megabytes, self.distribution)
+
+    def statement(self) -> str:
+        rows = self.megabytes * PAGES_PER_MB * ROWS_PER_PAGE
+        condition = f"a < {max(1, round(rows * self.selectivity / 100))}"
+        condition += " AND ctid >= '(0,0)'" * (self.kind == "tid")
+        return f"SELECT count(*), sum(b) FROM scanned WHERE {condition}"
+
+    def tables(self) -> tuple[str, ...]:
+        return ("scanned",)
+
+    def plan_node(self) -> str:
+        return "Parallel " * self.parallel + PLANS[self.kind][0]
+
+    def min_bytes(self) -> float:
+        whole = self.megabytes * 2**20 * 0.9
+        return whole if self.kind in ("seq", "tid") else max(8192, whole * self.selectivity / 200)
+
+    def session_settings(self) -> dict[str, str]:
+        planner = {setting: "off" for _, setting in PLANS.values()} | {PLANS[self.kind][1]: "on"}
+        if self.parallel:
+            planner |= {"max_parallel_workers_per_gather": "2", "parallel_setup_cost": "0"}
+        return planner

@@ -1,0 +1,85 @@
+"""pgbench's TPC-B, as a throughput or as a series that may collapse."""
+
+import threading
+from dataclasses import dataclass
+
+from ..errors import Unavailable
+from ..options.storage import parse_storage
+from ..server import counters
+from ..server.base import Server
+from ..server.local import LocalServer
+from . import pgbench
+from .base import Dataset, Sample, Workload, pgbench_data, size
+
+TABLES = ("pgbench_accounts", "pgbench_branches", "pgbench_tellers", "pgbench_history")
+
+
+@dataclass(frozen=True)
+class Tpcb(Workload):
+    clients: int = 2
+    scale: int = size("pgbench_scale")
+    buffers_mb: int = size("pgbench_buffers_mb")
+    transactions: int = size("tpcb_transactions")
+    duration: int = size("tpcb_seconds")
+
+    writes = True
+    unit = "tps"
+    round_trips = 7
+
+    def dataset(self) -> Dataset:
+        return pgbench_data(self.scale)
+
+    def server_settings(self) -> dict[str, str]:
+        return {"shared_buffers": f"{self.buffers_mb}MB", **pgbench.connections(self.clients)}
+
+    def seconds(self) -> float:
+        return self.duration or self.transactions / 2000
+
+    def scratch_megabytes(self) -> int:
+        return min(8192, 100 + 30 * self.duration)
+
+    def reset(self, server: Server) -> None:
+        server.sql("TRUNCATE pgbench_history")
+        server.sql("VACUUM pgbench_branches, pgbench_tellers")
+        server.flush()
+
+    def run(self, server: Server) -> Sample:
+        blocks = counters.table_blocks(server, TABLES)
+        sample = pgbench.benchmark(
+            server,
+            f"--scale={self.scale}",
+            clients=self.clients,
+            seconds=self.duration,
+            transactions=self.transactions,
+        )
+        sample.metrics |= counters.hit_ratios(blocks, counters.table_blocks(server, TABLES))
+        return sample
+
+
+@dataclass(frozen=True)
+class SustainedTpcb(Tpcb):
+    clients: int = 20
+    duration: int = size("sustained_seconds")
+    credit_ends: str | None = None
+    """A storage class that takes over halfway, as when a volume's burst credit runs out."""
+
+    def run(self, server: Server) -> Sample:
+        if not self.credit_ends:
+            return super().run(server)
+        if not isinstance(server, LocalServer) or not server.launch.cgroup:
+            raise Unavailable("the storage of a server that we do not own cannot be limited")
+        storage = parse_storage(self.credit_ends)
+        cgroup = server.launch.cgroup
+        usual = cgroup.storage
+        cgroup.limit_storage(storage)
+        cgroup.prove(storage)
+        cgroup.limit_storage(usual)
+        cgroup.admit(server.processes)
+        halfway = threading.Timer(self.duration / 2, cgroup.limit_storage, [storage])
+        halfway.start()
+        try:
+            return super().run(server)
+        finally:
+            halfway.cancel()
+            halfway.join()
+            cgroup.limit_storage(usual)
