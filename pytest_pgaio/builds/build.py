@@ -60,7 +60,7 @@ class BuildInfo(Model):
         ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Build:
     bindir: Path
     info: BuildInfo

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -15,39 +15,38 @@ from ..server.base import Server
 from .lab import Arm, Lab
 from .record import Diagnosis
 
-SECONDS = 1.0
+SECONDS = 1.2
 RUNNING = "no wait event"
+Totals = defaultdict[str, float]
 
 
 @dataclass
 class _Watch:
-    waits: Counter[str] = field(default_factory=Counter)
-    usage: dict[str, float] = field(default_factory=dict)
+    waits: Totals = field(default_factory=lambda: defaultdict(float))
+    usage: Totals = field(default_factory=lambda: defaultdict(float))
 
 
 def diagnose(lab: Lab, arm: Arm) -> Diagnosis:
     watch = _Watch()
-    runs, spent = 0, 0.0
-    read = counters.Reading(0, 0, 0)
-    with lab.serving(arm) as server:
-        while spent < SECONDS and runs < 20:
+    runs, deadline = 0, time.monotonic() + SECONDS
+    while time.monotonic() < deadline:
+        with lab.serving(arm) as server:
             arm.workload.reset(server)
-            before = counters.reading(server) if server.owned else read
+            plan = arm.workload.plan(server)
+            before = counters.reading(server) if server.owned else None
             with _watching(server, watch):
-                started = time.monotonic()
                 arm.workload.run(server)
-                spent += time.monotonic() - started
-            if server.owned:
+            if before:
                 time.sleep(0.02)  # Clients' backends report their reads as they exit.
-                read = counters.reading(server) - (before - read)
-            runs += 1
-        found = {name: total / runs for name, total in watch.usage.items()}
-        if read.reads:
-            found |= {"reads": read.reads / runs, "bytes a read": read.bytes / read.reads}
-            if counters.io_workers(server):
-                found["worker share"] = min(1, read.worker_bytes / read.bytes)
-        waits = {name: total / runs / 1e6 for name, total in watch.waits.most_common(8)}
-        return Diagnosis(counters=found, waits=waits, plan=arm.workload.plan(server))
+                for name, value in counters.since(server, before).items():
+                    watch.usage[name] += value
+        runs += 1
+    longest = sorted(watch.waits.items(), key=lambda item: -item[1])
+    return Diagnosis(
+        counters={name: total / runs for name, total in watch.usage.items()},
+        waits={name: total / runs for name, total in longest[:8]},
+        plan=plan,
+    )
 
 
 @contextmanager
@@ -75,7 +74,7 @@ def _watching(server: Server, watch: _Watch) -> Iterator[None]:
                 ).fetchall()
                 now = time.monotonic()
                 for _, event in rows:
-                    watch.waits[event or RUNNING] += round((now - previous) * 1e6)
+                    watch.waits[event or RUNNING] += now - previous
                 previous, polls = now, polls + 1
                 if polls % 5 == 0:
                     follow({pid for pid, _ in rows})
@@ -92,11 +91,8 @@ def _watching(server: Server, watch: _Watch) -> Iterator[None]:
     for pid, (cpu, switches) in last.items():
         cpu_before, switches_before = first.get(pid, (0, 0))
         who = "I/O worker" if pid in workers else "backend"
-        for name, amount in (
-            (f"{who} CPU, s", cpu - cpu_before),
-            ("context switches", switches - switches_before),
-        ):
-            watch.usage[name] = watch.usage.get(name, 0) + amount
+        watch.usage[f"{who} CPU, s"] += cpu - cpu_before
+        watch.usage["context switches"] += switches - switches_before
 
 
 def _usage(pid: int) -> tuple[float, int]:

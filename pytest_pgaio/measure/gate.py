@@ -74,11 +74,10 @@ class Measurement:
             raise Unavailable(f"the reference build cannot use {plan.setup}: {cause}")
         builds = [subject, reference or subject]
         pinned = ACROSS_MAJORS if len({build.info.major for build in builds}) > 1 else {}
-        restart = not all(build.has_module("pg_buffercache") for build in builds)
 
         def add(role: Role, label: str, build: Build, setup: Setup, workload: Workload) -> None:
             side = Side(label=label, setup=str(setup))
-            self.arms[role] = Arm(build, setup, workload, side, pinned, restart)
+            self.arms[role] = Arm(build, setup, workload, side, pinned)
 
         add("subject", plan.workload.label or str(plan.setup), subject, plan.setup, plan.workload)
         if isinstance(plan.against, Workload):
@@ -152,7 +151,7 @@ class Measurement:
         record, options = self.record, self.lab.options
         for _ in range(counter_checks.RUNS):
             for arm in self.arms.values():
-                self.lab.sample(arm, repeats=1)
+                self.lab.sample(arm)
         samples = record.sides["subject"].samples
         if not counter_checks.counters_of(samples[0].metrics):
             raise PgaioError(f"{type(self.plan.workload).__name__} reports no I/O counters")

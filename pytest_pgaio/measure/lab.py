@@ -35,7 +35,6 @@ class Arm:
     side: Side
     pinned: Mapping[str, str] = field(default_factory=dict)
     """Defaults that differ between the builds of this gate, made equal."""
-    evict_by_restart: bool = False
 
 
 class Lab:
@@ -100,24 +99,21 @@ class Lab:
         else:
             self._cluster(arm)
 
-    def sample(self, arm: Arm, repeats: int | None = None) -> Sample:
+    def sample(self, arm: Arm) -> Sample:
         started = time.monotonic()
         workload = arm.workload
         if isinstance(workload, Standalone):
             program = str(tool(self.cache, "fio"))
-            runs = [workload.run_alone(self.workspace, program, self._timeout(workload))]
+            sample = workload.run_alone(self.workspace, program, self._timeout(workload))
         else:
-            runs = []
             with self.serving(arm) as server:
-                for _ in range(repeats or workload.repeats()):
-                    workload.reset(server)
-                    runs.append(workload.run(server))
-        for run in runs:
-            self._check_answer(arm, run.answer)
-        arm.side.samples.append(sorted(runs, key=lambda run: run.cost)[len(runs) // 2])
+                workload.reset(server)
+                sample = workload.run(server)
+        self._check_answer(arm, sample.answer)
+        arm.side.samples.append(sample)
         self.sampling_seconds += time.monotonic() - started
         self.first_sample = self.first_sample or time.time()
-        return arm.side.samples[-1]
+        return sample
 
     @contextmanager
     def serving(self, arm: Arm) -> Iterator[Server]:
@@ -139,7 +135,6 @@ class Lab:
             timeout,
             workload.one_core,
             self.cgroup,
-            arm.evict_by_restart,
         )
         with LocalServer(self.workspace, self._cluster(arm), launch).running() as local:
             arm.side.settings, arm.side.build = local.settings, arm.build.info.digest
@@ -171,7 +166,7 @@ class Lab:
         return self._copies[key]
 
     def _timeout(self, workload: Workload) -> float:
-        expected = workload.seconds() * workload.repeats()
+        expected = workload.seconds()
         if self.options.storage:
             # At worst, every block is a read of its own.
             expected += workload.dataset().megabytes * 128 / (self.options.storage.iops or 128)

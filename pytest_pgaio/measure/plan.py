@@ -9,7 +9,7 @@ from ..workloads.base import Workload
 from .counter_checks import RUNS
 
 RESTART_SECONDS = 0.1
-USUAL_PAIRS = 10
+USUAL_PAIRS = 12
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Plan:
         if self.kind == "counter":
             return RUNS * (1 + reference) * (RESTART_SECONDS + run)
         others = self.has_control + reference
-        sample = RESTART_SECONDS + run * self.workload.repeats()
+        sample = RESTART_SECONDS + run
         return USUAL_PAIRS * (1 + others) * sample if others else 0
 
 

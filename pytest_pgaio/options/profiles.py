@@ -11,10 +11,10 @@ _SIZES: dict[str, tuple[Size, Size, Size]] = {
     # The `full` column holds the published parameters. A duration of 0 s means "count
     # transactions instead": pgbench cannot run for less than a second.
     #                          smoke    quick     full
-    "load_scale":             (1,       2,        100),
+    "load_scale":             (1,       1,        100),
     "pgbench_scale":          (2,       10,       100),
     "pgbench_buffers_mb":     (64,      64,       2048),
-    "tpcb_transactions":      (300,     600,      600),
+    "tpcb_transactions":      (300,     400,      400),
     "tpcb_seconds":           (0,       0,        600),
     "sustained_seconds":      (5,       10,       300),
     "scan_mb":                (72,      128,      4096),
@@ -22,7 +22,7 @@ _SIZES: dict[str, tuple[Size, Size, Size]] = {
     "read_only_tables":       (2,       4,        100),
     "read_only_rows":         (20_000,  50_000,   13_000_000),
     "read_only_buffers_mb":   (4,       16,       16384),
-    "read_only_transactions": (100,     300,      300),
+    "read_only_transactions": (100,     200,      200),
     "read_only_seconds":      (0,       0,        300),
     "read_only_warmup":       (0,       0,        600),
     "concurrent_clients":     (4,       8,        32),

@@ -161,9 +161,8 @@ def _rows(
 
 
 def _figures(side: Side) -> dict[str, float]:
-    metrics = side.medians("metrics")
-    found = {**(side.diagnosis.counters if side.diagnosis else {}), **counters_of(metrics)}
-    return found | {name: value for name, value in metrics.items() if name != "bytes read"}
+    metrics = (side.diagnosis.counters if side.diagnosis else {}) | side.medians("metrics")
+    return counters_of(metrics) | {key: value for key, value in metrics.items() if key != "bytes read"}
 
 
 def _phases(side: Side) -> dict[str, float]:

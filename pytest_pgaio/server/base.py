@@ -71,7 +71,10 @@ class Server:
         return {"host": info.host, "port": str(info.port), "user": info.user, "db": info.dbname}
 
     def set_cache(self, state: str, relations: Sequence[str]) -> None:
-        """Take relations out of shared buffers: `cached` in the page cache, or `cold`."""
+        """Put relations into the page cache (`cached`) or out of it (`cold`).
+
+        Shared buffers need no care: every sample has a newly started server.
+        """
         if state == "cold":
             raise Unavailable("the cache of a server that we do not own cannot be made cold")
 

@@ -1,7 +1,7 @@
 """What a server read, and who read it."""
 
 import sys
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import psutil
 
@@ -9,20 +9,20 @@ from .base import Server
 from .local import LocalServer
 
 
-@dataclass(frozen=True)
-class Reading:
-    """Running totals; the difference of two is what happened in between."""
+class Reading(NamedTuple):
+    """Running totals."""
 
     reads: float
     bytes: float
     worker_bytes: float
 
-    def __sub__(self, earlier: "Reading") -> "Reading":
-        return Reading(
-            self.reads - earlier.reads,
-            self.bytes - earlier.bytes,
-            self.worker_bytes - earlier.worker_bytes,
-        )
+
+def since(server: Server, before: Reading) -> dict[str, float]:
+    reads, size, by_workers = (a - b for a, b in zip(reading(server), before, strict=True))
+    found = {"reads": reads, "bytes read": size}
+    if size and io_workers(server):
+        found["worker share"] = min(1, by_workers / size)
+    return found
 
 
 def reading(server: Server) -> Reading:

@@ -35,7 +35,6 @@ class Launch:
     timeout: float = 60
     one_core: bool = False
     cgroup: Cgroup | None = None
-    evict_by_restart: bool = False
 
 
 class LocalServer(Server):
@@ -101,33 +100,17 @@ class LocalServer(Server):
             "WITH named AS (SELECT unnest(%s::regclass[])::oid AS oid), tables AS ("
             " SELECT oid FROM named"
             " UNION SELECT reltoastrelid FROM pg_class JOIN named USING (oid))"
-            " SELECT oid, pg_relation_filepath(oid) FROM pg_class WHERE relfilenode <> 0 AND oid IN"
+            " SELECT pg_relation_filepath(oid) FROM pg_class WHERE relfilenode <> 0 AND oid IN"
             " (TABLE tables UNION SELECT indexrelid FROM pg_index WHERE indrelid IN (TABLE tables))",
             [list(relations)],
         )
-        self._evict([oid for oid, _ in rows])
-        paths = [self.data / name for _, name in rows]
+        paths = [self.data / name for (name,) in rows]
         files = [file for path in paths for file in (path, *path.parent.glob(f"{path.name}.*"))]
         if state == "cold":
             pagecache.drop(files)
         elif not (self.launch.cgroup and self.launch.cgroup.memory_mb):
             # Under a cap only the server may read: pages are charged to whoever reads them first.
             pagecache.warm(files)
-
-    def _evict(self, oids: list[int]) -> None:
-        if self.launch.evict_by_restart:
-            self._stop()
-            self._start()
-            return
-        self.sql("CREATE EXTENSION IF NOT EXISTS pg_buffercache")
-        if self.sql("SELECT to_regproc('pg_buffercache_evict_relation')")[0][0]:
-            self.sql("SELECT pg_buffercache_evict_relation(unnest(%s::oid[]))", [oids])
-        else:
-            self.sql(
-                "SELECT count(pg_buffercache_evict(bufferid)) FROM pg_buffercache"
-                " WHERE relfilenode IN (SELECT pg_relation_filenode(unnest(%s::oid[])))",
-                [oids],
-            )
 
     def _start(self) -> None:
         launch = self.launch

@@ -4,7 +4,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -13,7 +13,9 @@ from ..builds.build import Build
 from .workspace import Workspace
 
 
+@lru_cache(maxsize=8)
 def make_node(workspace: Workspace, build: Build, folder: Path) -> Any:
+    """Cached, because each new node runs `postgres --version`."""
     testgres = _import_testgres(workspace)
 
     def run(command: Sequence[str], **_: object) -> Any:

@@ -91,10 +91,6 @@ class Workload:
         """What the workload needs. `settings` and --pgaio-set go over it."""
         return {}
 
-    def repeats(self) -> int:
-        """Runs on each server start; the median one is the sample."""
-        return 1
-
     def seconds(self) -> float:
         """A rough time for one run, for estimates and deadlines."""
         return 1

@@ -45,10 +45,6 @@ class Reader(Workload):
     def answer(self, rows: list[tuple[Any, ...]]) -> str | None:
         return digest_of(sorted(map(repr, rows)))
 
-    def repeats(self) -> int:
-        # The first run on a new server also pays for touching shared memory.
-        return 3 if self.cache == "cached" else 1
-
     def seconds(self) -> float:
         return self.dataset().megabytes / (2500 if self.cache == "cached" else 800)
 
@@ -78,18 +74,15 @@ class Reader(Workload):
         cost = time.perf_counter() - started
         metrics = counters.hit_ratios(blocks, counters.table_blocks(server, self.tables()))
         if before:
-            metrics |= self._check_reads(server, counters.reading(server) - before)
+            metrics |= self._check_reads(server, counters.since(server, before))
         return Sample(cost=cost, metrics=metrics, answer=self.answer(rows))
 
-    def _check_reads(self, server: Server, read: counters.Reading) -> dict[str, float]:
-        if read.bytes < self.min_bytes():
+    def _check_reads(self, server: Server, metrics: dict[str, float]) -> dict[str, float]:
+        if (read := metrics["bytes read"]) < self.min_bytes():
             raise PgaioError(
-                f"the statement read {read.bytes:,.0f} bytes, expected at least "
+                f"the statement read {read:,.0f} bytes, expected at least "
                 f"{self.min_bytes():,.0f}; it did not measure I/O"
             )
-        metrics = {"reads": read.reads, "bytes read": read.bytes}
-        if counters.io_workers(server) and read.bytes:
-            metrics["worker share"] = min(1, read.worker_bytes / read.bytes)
         if server.setting("io_method") == "io_uring":
             metrics["async threads"] = threads = counters.async_threads(server)
             if self.goes_async is not None and self.goes_async != (threads > 0):
