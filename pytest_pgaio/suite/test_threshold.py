@@ -21,14 +21,26 @@ def test_threshold_fio(gate: Gate, one_core: bool, fio_blocks: int, fio_depth: i
     gate(forced, against=inline, at_most=BOUND if fio_depth > 4 else None, enforce=not one_core)
 
 
-@pytest.mark.pgaio(smoke=["all-cores-*"])
-@cores
-def test_threshold(gate: Gate, one_core: bool) -> None:
+def straddle(gate: Gate, one_core: bool, buffers: str) -> None:
     def scan(label: str, depth: int) -> Scan:
-        settings = {"effective_io_concurrency": str(depth)}
+        settings = {"effective_io_concurrency": str(depth), "shared_buffers": buffers}
         return Scan(settings=settings, one_core=one_core, label=label, goes_async=depth > 4)
 
     gate(scan("async", 16), against=scan("inline", 4), at_most=BOUND, enforce=not one_core)
+
+
+@pytest.mark.pgaio(smoke=["all-cores-*"])
+@cores
+def test_threshold(gate: Gate, one_core: bool) -> None:
+    straddle(gate, one_core, "512MB")
+
+
+# With less memory the scan goes through a ring of buffers. Stock 18 is then so near the bound
+# that a verdict takes more pairs than `quick` has time for.
+@pytest.mark.pgaio(quick=[])
+@cores
+def test_threshold_ring(gate: Gate, one_core: bool) -> None:
+    straddle(gate, one_core, "256MB")
 
 
 @pytest.mark.pgaio(quick=["one-core-*"])
