@@ -1,7 +1,7 @@
 """Plants changes in a copy of PostgreSQL 18, builds each, and runs the default suite on it.
 
-    python benchmarks/scorecard.py SOURCE_TREE
-    python benchmarks/scorecard.py SOURCE_TREE --only harmless --runs 3 --disturb
+python benchmarks/scorecard.py SOURCE_TREE
+python benchmarks/scorecard.py SOURCE_TREE --only harmless --runs 3 --disturb
 """
 
 import argparse
@@ -37,9 +37,7 @@ PLANTS = {
     "no-combining": Plant(
         STREAM, "stream->io_combine_limit = io_combine_limit;", "stream->io_combine_limit = 1;", 1
     ),
-    "no-look-ahead": Plant(
-        STREAM, "max_ios = Min(max_ios, PG_INT16_MAX);", "max_ios = 0;", 1
-    ),
+    "no-look-ahead": Plant(STREAM, "max_ios = Min(max_ios, PG_INT16_MAX);", "max_ios = 0;", 1),
     "sleepy-workers": Plant(
         "storage/aio/method_worker.c",
         "\t\t\tpgaio_io_perform_synchronously(ioh);",

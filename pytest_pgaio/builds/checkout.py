@@ -39,18 +39,20 @@ class Checkout:
     def branch(self) -> str | None:
         return self.git("branch", "--show-current") or None
 
-    def merge_base(self) -> tuple[str, str]:
-        """The nearest merge base with master or a stable branch, and that branch's name."""
-        branch = self.branch()
+    def base_branches(self) -> list[str]:
+        """master and the stable branches, but not this branch's remote, which holds its patch."""
+        refs = self.git("for-each-ref", "--format=%(refname)").splitlines()
+        matches, branch = filter(None, map(_BASE_BRANCH.fullmatch, refs)), self.branch()
+        return [match[0] for match in matches if match[1] == "heads" or match[2] != branch]
+
+    def merge_base(self, refs: list[str]) -> tuple[str, str]:
+        """The nearest merge base with any of `refs`, and that ref's name."""
         found = []
-        for ref in self.git("for-each-ref", "--format=%(refname)").splitlines():
-            match = _BASE_BRANCH.fullmatch(ref)
-            # The branch's own remote holds the very patch that is under test.
-            if match and (match[1] == "heads" or match[2] != branch):
-                with suppress(PgaioError):
-                    base = self.git("merge-base", "HEAD", ref)
-                    distance = int(self.git("rev-list", "--count", f"{base}..HEAD"))
-                    found.append((distance, base, ref.split("/", 2)[2]))
+        for ref in refs:
+            with suppress(PgaioError):
+                base = self.git("merge-base", "HEAD", ref)
+                distance = int(self.git("rev-list", "--count", f"{base}..HEAD"))
+                found.append((distance, base, ref.split("/", 2)[2]))
         if not found:
             raise PgaioError(
                 f"{self.path} has no merge base with master or a REL_*_STABLE branch; fetch one "

@@ -9,8 +9,18 @@ import shutil
 from pathlib import Path
 
 from ..cache import Cache
-from .build import OLDEST_REFERENCE, PROGRAMS, Build, BuildInfo
-from .build import cached, identify, libpq, load, pg_config, seal
+from .build import (
+    OLDEST_REFERENCE,
+    PROGRAMS,
+    Build,
+    BuildInfo,
+    cached,
+    identify,
+    libpq,
+    load,
+    pg_config,
+    seal,
+)
 
 _UNUSED = shutil.ignore_patterns("*.a", "bitcode", "pgxs", "doc", "man", "locale", "terminfo")
 

@@ -64,7 +64,7 @@ def reference_build(cache: Cache, options: Options, subject: Build) -> Build | N
 
 
 def _merge_base_build(cache: Cache, checkout: Checkout, subject: Build) -> Build:
-    base, branch = checkout.merge_base()
+    base, branch = checkout.merge_base(checkout.base_branches())
     if not subject.info.modified and not checkout.git("diff-tree", "-r", base, "HEAD"):
         raise PgaioError(
             f"{checkout.path} is identical to its merge base with {branch}, so there is no patch "

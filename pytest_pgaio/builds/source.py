@@ -41,7 +41,7 @@ def compile_tree(cache: Cache, checkout: Checkout, revision: str | None = None) 
     commit = checkout.commit(revision or "HEAD")
     version = re.search(r"version: '(\d+)", checkout.git("show", f"{commit}:meson.build"))
     # One build folder serves every tree of a major version, so only what differs is compiled.
-    name = f"{version[1] if version else 0}-{_toolchain()}"
+    name = f"{version[1] if version else 0}-{toolchain()}"
     area = cache.get("sources", name, _new_area)
     with cache.lock(f"compiling-{name}") as lock:
         committed = checkout.git("rev-parse", f"{commit}^{{tree}}")
@@ -59,7 +59,8 @@ def compile_tree(cache: Cache, checkout: Checkout, revision: str | None = None) 
     )
 
 
-def _toolchain() -> str:
+def toolchain() -> str:
+    """A digest of the compiler and its options, once every tool is known to be there."""
     compiler = os.environ.get("CC", "cc").split()
     tools = (compiler[0], "meson", "ninja", "flex", "bison", "pkg-config", "perl")
     missing = [tool for tool in tools if not shutil.which(tool)]

@@ -71,7 +71,8 @@ class Measurement:
                 "fio measures the kernel and the CPU, which two builds have in common"
             )
         if reference and (cause := self.lab.unavailable(reference, plan.setup.method)):
-            raise Unavailable(f"the reference build cannot use {plan.setup}: {cause}")
+            self.record.gaps.append(f"not compared: the reference has no {plan.setup}: {cause}")
+            reference = self.reference = None
         builds = [subject, reference or subject]
         pinned = ACROSS_MAJORS if len({build.info.major for build in builds}) > 1 else {}
 
@@ -84,7 +85,8 @@ class Measurement:
             add("control", plan.against.label or "control", subject, plan.setup, plan.against)
         elif plan.against and plan.has_control:
             if cause := self.lab.unavailable(subject, plan.against.method):
-                raise Unavailable(f"the control cannot use {plan.against}: {cause}")
+                self.record.gaps.append(f"the control cannot use {plan.against}: {cause}")
+                raise Unavailable(self.record.gaps[-1])
             add("control", str(plan.against), subject, plan.against, plan.workload)
         if reference and plan.kind != "sustained":
             add("reference", "reference", reference, plan.setup, plan.workload)

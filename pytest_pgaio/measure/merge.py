@@ -1,18 +1,19 @@
 """Joining the records of a run's shards into one."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 
+from ..builds.build import BuildInfo
 from ..errors import PgaioError
 from .record import RunRecord
 
 
-def merge(records: Mapping[Path, RunRecord]) -> RunRecord:
+def merge(records: Sequence[tuple[Path, RunRecord]]) -> RunRecord:
     """Every shard judged at the whole run's share, so the whole-run error bound holds."""
-    first_path, first = next(iter(records.items()))
+    first_path, first = records[0]
     shards: dict[int, Path] = {}
-    for path, record in records.items():
+    for path, record in records:
         if not record.shard:
             raise PgaioError(f"{path} is not a shard; run with --pgaio-shard=I/N")
         for what, value in _identity(record).items():
@@ -20,17 +21,18 @@ def merge(records: Mapping[Path, RunRecord]) -> RunRecord:
                 raise PgaioError(f"{path} is from another {what} than {first_path}")
         if not record.finished:
             raise PgaioError(f"shard {record.shard.index} did not finish ({path}); run it again")
-        if (other := shards.setdefault(record.shard.index, path)) != path:
+        if other := shards.get(record.shard.index):
             raise PgaioError(f"shard {record.shard.index} is doubled: {other} and {path}")
+        shards[record.shard.index] = path
     assert first.shard
     if missing := [str(n) for n in range(1, first.shard.count + 1) if n not in shards]:
         raise PgaioError(f"shard {', '.join(missing)} of {first.shard.count} is missing")
-    gates = [gate for record in records.values() for gate in record.gates]
+    gates = [gate for _, record in records for gate in record.gates]
     seen, planned = Counter(gate.name for gate in gates), Counter(first.shard.all_gates)
     if odd := (seen - planned) + (planned - seen):
         raise PgaioError(f"the shards did not run each gate once: {', '.join(odd)}")
     order = {name: place for place, name in enumerate(first.shard.all_gates)}
-    parts = list(records.values())
+    parts = [record for _, record in records]
     references = {build.digest: build for part in parts for build in part.references}
     machines = sorted({part.machine.testbed for part in parts})
     notes = [note for part in parts for note in part.notes]
@@ -46,10 +48,15 @@ def merge(records: Mapping[Path, RunRecord]) -> RunRecord:
     return first.model_copy(update=changes)
 
 
+def _build(build: BuildInfo) -> object:
+    """Runners compile for themselves, and their images need not give the very same bytes."""
+    return (build.commit, build.options) if build.commit and not build.modified else build.digest
+
+
 def _identity(record: RunRecord) -> dict[str, object]:
     return {
-        "build": record.subject.digest,
-        "reference build": record.reference_requested and [b.digest for b in record.references],
+        "build": _build(record.subject),
+        "reference build": record.reference_requested and list(map(_build, record.references)),
         "profile": (record.profile, record.storage, record.memory_cap_mb),
         "kind of run": (record.updating, record.strict),
         "selection of gates": (

@@ -70,7 +70,7 @@ def suggestion(cost: Costs) -> tuple[float, float]:
 
 
 def grid_of(run: RunRecord, *, one_core: bool) -> Grid:
-    grid = {}
+    grid: dict[tuple[int, int, int], Result] = {}
     for gate in run.gates:
         given = gate.parameters
         if given.get("workload") == "FioRead" and given.get("one_core", False) == one_core:

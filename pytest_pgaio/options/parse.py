@@ -115,7 +115,7 @@ def parse_prices(lines: Iterable[str]) -> dict[str, float]:
     return {label: positive(price.removeprefix("$")) for label, price in _pairs(lines, last=True)}
 
 
-def _parse(name: str, text: Any) -> object:
+def _parse(name: str, text: Any) -> Any:
     match name:
         case "io_method":
             return _methods(text)

@@ -60,6 +60,6 @@ def _profile(column: int, name: str, budget: float, baseline_pairs: int) -> Prof
 
 PROFILES = {
     "smoke": _profile(0, "smoke", 35, 12),
-    "quick": _profile(1, "quick", 240, 20),
+    "quick": _profile(1, "quick", 240, 16),
     "full": _profile(2, "full", math.inf, 12),
 }

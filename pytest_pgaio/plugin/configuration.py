@@ -69,8 +69,7 @@ def _configured(config: pytest.Config, option: Option) -> Any:
     kind, form = forms.get(option.kind, (str, "a string, in quotes"))
     if kind is str and type(value) in (int, float, list):
         value = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-    if value is not None and (
-        not isinstance(value, kind) or (kind is list and not all(type(v) is str for v in value))
-    ):
+    lines = value if isinstance(value, list) else []
+    if value is not None and not (isinstance(value, kind) and all(type(v) is str for v in lines)):
         raise PgaioError(f"{option.key} in {config.inipath} must be {form}")
     return None if value == "" else value

@@ -162,7 +162,9 @@ def _rows(
 
 def _figures(side: Side) -> dict[str, float]:
     metrics = (side.diagnosis.counters if side.diagnosis else {}) | side.medians("metrics")
-    return counters_of(metrics) | {key: value for key, value in metrics.items() if key != "bytes read"}
+    return counters_of(metrics) | {
+        key: value for key, value in metrics.items() if key != "bytes read"
+    }
 
 
 def _phases(side: Side) -> dict[str, float]:

@@ -13,7 +13,8 @@ CUT = "\n\nCut here to fit GitHub's size limit. The HTML report and the run reco
 
 
 def render(run: RunRecord) -> str:
-    kept, room = [], LIMIT - len(CUT)
+    kept: list[str] = []
+    room = LIMIT - len(CUT)
     for block in _blocks(run):
         room -= len(block.encode()) + 1
         if room < 0:
@@ -43,19 +44,19 @@ def _blocks(run: RunRecord) -> Iterator[str]:
     yield ""
     yield from (f"- {escape(line)}" for line in table.notes(run))
     if grid := threshold.of_run(run):
-        yield _code(grid)
+        yield code(grid)
     yield "\n### Advice\n"
-    yield _code([*advice.advice(run), *advice.per_dollar([run], {})])
+    yield code([*advice.advice(run), *advice.per_dollar([run], {})])
 
 
 def _account(gate: GateRecord) -> str:
     first, _, rest = gate.message.partition("\n")
     parts = [f"\n### {gate.verdict}: {escape(gate.name)}\n", f"**{escape(first or '?')}**\n"]
-    parts += [_code([rest])] if rest else []
+    parts += [code([rest])] if rest else []
     if why := explain.explain(gate):
         parts += [f"{escape(why.lead)}\n", *_table(why.rows), ""]
         parts += [f"- {escape(remark)}" for remark in why.remarks]
-    return "\n".join([*parts, _code([gate.rerun])])
+    return "\n".join([*parts, code([gate.rerun])])
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -64,7 +65,7 @@ def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield line if number else f"{line}\n{'|---' * len(row)}|"
 
 
-def _code(lines: Iterable[str]) -> str:
+def code(lines: Iterable[str]) -> str:
     text = printable("\n".join(lines))
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall(r"`*", text)))
     return f"\n{fence}text\n{text}\n{fence}\n"

@@ -85,7 +85,7 @@ def rows(gate: GateRecord) -> list[Row]:
         )
         return [Row(gate.name, f"{reads:,.0f} reads", expected, verdict=gate.verdict)]
     ours = wording.amount(subject.cost, gate.unit) if subject else ""
-    made = []
+    made: list[Row] = []
     for check in comparisons(gate):
         stored = gate.stored_cost.value if gate.stored_cost else None
         theirs = gate.sides[check.against].cost if check.against else stored

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import psycopg
-from psycopg.abc import Params, Query
+from psycopg.abc import Params
+from psycopg.sql import SQL, Composed
 
 from ..builds.build import Build
 from ..errors import Unavailable
@@ -43,7 +44,9 @@ class Server:
             self._session = self.connect()
         return self._session
 
-    def sql(self, query: Query, parameters: Params | None = None) -> list[tuple[Any, ...]]:
+    def sql(
+        self, query: str | bytes | SQL | Composed, parameters: Params | None = None
+    ) -> list[tuple[Any, ...]]:
         """Run a statement in the server's standing session and return its rows."""
         cursor = self.session.execute(query, parameters)
         return cursor.fetchall() if cursor.description else []

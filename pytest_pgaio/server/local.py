@@ -101,7 +101,8 @@ class LocalServer(Server):
             " SELECT oid FROM named"
             " UNION SELECT reltoastrelid FROM pg_class JOIN named USING (oid))"
             " SELECT pg_relation_filepath(oid) FROM pg_class WHERE relfilenode <> 0 AND oid IN"
-            " (TABLE tables UNION SELECT indexrelid FROM pg_index WHERE indrelid IN (TABLE tables))",
+            " (TABLE tables"
+            " UNION SELECT indexrelid FROM pg_index WHERE indrelid IN (TABLE tables))",
             [list(relations)],
         )
         paths = [self.data / name for (name,) in rows]

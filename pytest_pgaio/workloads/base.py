@@ -27,7 +27,7 @@ class Sample(Model):
     series: list[float] = []
     """Throughput in each interval of `interval` seconds."""
     interval: float = 0
-    answer: str | None = Field(None, exclude=True)
+    answer: str | None = Field(default=None, exclude=True)
     """Must be the same under every method and build."""
 
 

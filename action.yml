@@ -1,0 +1,69 @@
+name: pytest-pgaio
+description: Build a PostgreSQL branch and its merge base, and gate asynchronous I/O between them.
+inputs:
+  source:
+    description: The PostgreSQL checkout.
+    default: .
+  upstream:
+    description: The repository that holds master and the stable branches.
+    default: https://github.com/postgres/postgres.git
+  base:
+    description: The upstream branch to take the merge base with. By default, the nearest.
+    default: ""
+  profile:
+    description: smoke, quick or full.
+    default: quick
+  shard:
+    description: I/N, to run one share of the gates.
+    default: 1/1
+  args:
+    description: More options for pytest, quoted as in a shell.
+    default: ""
+  artifact:
+    description: The name of the artifact with the record, the reports and the server logs.
+    default: pgaio-results
+runs:
+  using: composite
+  steps:
+    - name: Install the build tools and pytest-pgaio
+      shell: bash
+      run: |
+        admin=$([ "$(id -u)" = 0 ] || echo sudo)
+        $admin apt-get update -qq
+        $admin apt-get install -y -qq gcc meson ninja-build flex bison pkg-config perl liburing-dev python3-venv
+        python3 -m venv "$RUNNER_TEMP/pgaio-venv"
+        "$RUNNER_TEMP/pgaio-venv/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+    - name: Enable io_uring where the runner allows it
+      shell: bash
+      run: |
+        admin=$([ "$(id -u)" = 0 ] || echo sudo)
+        [ "$(sysctl -n kernel.io_uring_disabled)" = 0 ] || $admin sysctl -w kernel.io_uring_disabled=0 || true
+    - uses: actions/cache/restore@v4
+      with:
+        path: ${{ runner.temp }}/pgaio-cache
+        key: pgaio-${{ runner.os }}-${{ runner.arch }}-${{ github.run_id }}
+        restore-keys: pgaio-${{ runner.os }}-${{ runner.arch }}-
+    - name: Build both sides and run the gates
+      shell: bash
+      env:
+        SOURCE: ${{ inputs.source }}
+        UPSTREAM: ${{ inputs.upstream }}
+        BASE: ${{ inputs.base }}
+        PROFILE: ${{ inputs.profile }}
+        SHARD: ${{ inputs.shard }}
+        ARGS: ${{ inputs.args }}
+      run: |
+        export PGAIO_CACHE="$RUNNER_TEMP/pgaio-cache" PGAIO_CACHE_LIMIT_MB=2000
+        "$RUNNER_TEMP/pgaio-venv/bin/pgaio" ci --source="$SOURCE" --upstream="$UPSTREAM" \
+          --base="$BASE" --profile="$PROFILE" --shard="$SHARD" --args="$ARGS" \
+          --output="$RUNNER_TEMP/pgaio-results"
+    - uses: actions/cache/save@v4
+      if: always() && startsWith(inputs.shard, '1/')
+      with:
+        path: ${{ runner.temp }}/pgaio-cache
+        key: pgaio-${{ runner.os }}-${{ runner.arch }}-${{ github.run_id }}
+    - uses: actions/upload-artifact@v4
+      if: always()
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ runner.temp }}/pgaio-results

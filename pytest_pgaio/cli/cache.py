@@ -1,0 +1,45 @@
+"""List or prune the cache of builds and data sets."""
+
+import argparse
+from contextlib import closing
+from datetime import datetime
+
+from ..baselines.store import named_builds
+from ..builds.build import load
+from ..cache import Cache, Entry
+from ..report.table import aligned
+from .common import say
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", choices=("list", "prune"), default="list")
+    parser.add_argument(
+        "--keep",
+        type=int,
+        default=0,
+        metavar="MB",
+        help="prune down to this size; what is in use or named by baselines always stays",
+    )
+
+
+def run(given: argparse.Namespace) -> int:
+    with closing(Cache(say)) as cache:
+        named = named_builds(cache)
+        if given.action == "prune":
+            for entry in cache.prune(given.keep * 2**20, named):
+                say(f"removed {entry.path.relative_to(cache.root)}")
+        entries = cache.entries()
+        say("\n".join(aligned([_row(entry, entry.path.name in named) for entry in entries])))
+        total = sum(entry.size for entry in entries) // 2**20
+        say(f"{total:,} MB in {cache.root}; the limit is {cache.limit // 2**20:,} MB")
+    return 0
+
+
+def _row(entry: Entry, named: bool) -> list[str]:
+    what = str(load(entry.path).info) if (entry.path / "bindir").exists() else ""
+    return [
+        f"{entry.path.parent.name}/{entry.path.name}",
+        f"{entry.size // 2**20:,} MB",
+        f"used {datetime.fromtimestamp(entry.used):%Y-%m-%d}",
+        what + ", named by baselines" * named,
+    ]

@@ -1,0 +1,26 @@
+"""What several subcommands share."""
+
+import os
+import sys
+from pathlib import Path
+
+from ..measure.record import RunRecord
+from ..report.render import render
+from ..report.terminal import printable
+
+SUITE = (sys.executable, "-m", "pytest", "--pyargs", "pytest_pgaio.suite")
+
+
+def say(line: str) -> None:
+    print(printable(line), flush=True)
+
+
+def add_to_job_summary(markdown: str) -> None:
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(path).open("a", encoding="utf-8") as summary:
+            summary.write(markdown)
+
+
+def publish_on_github(run: RunRecord) -> None:
+    add_to_job_summary(render(run, "markdown"))
+    print(render(run, "annotations"), end="", flush=True)

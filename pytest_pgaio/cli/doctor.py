@@ -1,0 +1,145 @@
+"""Show what this machine can do, how to fix what it cannot, and how noisy it is."""
+
+import argparse
+import math
+import random
+import shutil
+import statistics
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from ..builds.build import OLDEST_SUBJECT, identify
+from ..builds.select import installed_bindir
+from ..builds.source import toolchain
+from ..errors import PgaioError
+from ..measure.gate import BUILD_BOUND
+from ..measure.judge import SequentialTest
+from ..measure.lab import Arm, Lab
+from ..measure.record import RUN_ALPHA, Side
+from ..measure.rounds import RED_PAIRS
+from ..options.parse import METHODS, Options
+from ..options.storage import CLASSES
+from ..runner import Runner
+from ..server.cgroup import Cgroup
+from ..server.settings import Setup
+from ..server.workspace import filesystem, machine_lock
+from ..workloads.base import Workload
+from ..workloads.scan import Scan
+from ..workloads.tpcb import Tpcb
+from .common import say
+
+QUICK_ALPHA = RUN_ALPHA / 30 / 2
+"""A build check's share among `quick`'s 30 timed gates."""
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    for name in ("bindir", "datadir", "cgroup"):
+        parser.add_argument(f"--{name}", type=Path, metavar="DIR", help=f"as --pgaio-{name}")
+    parser.add_argument("--pairs", type=int, default=20, help="for the noise; 0 leaves it out")
+
+
+def run(given: argparse.Namespace) -> int:
+    runner = Runner(Options(bindir=given.bindir, datadir=given.datadir), Path.cwd(), say)
+    with runner.stack, machine_lock(say):
+        _check("pg_config", _installed)
+        if not _check(
+            "build", lambda: "; ".join([str(runner.subject.info), *runner.subject.info.warnings()])
+        ):
+            return 1
+        lab = runner.lab
+        started = [_check(method, partial(_method, lab, method)) for method in METHODS]
+        _check("cold reads", lambda: _cold(lab))
+        _check("cgroups", lambda: _cgroups(lab, given.cgroup))
+        _check("source builds", lambda: toolchain() and "all build tools are here")
+        _check("fio", lambda: shutil.which("fio") or "not on PATH; fetched from conda-forge on use")
+        _check("sysbench", _sysbench)
+        for name, path in (("data disk", lab.workspace.path.parent), ("cache", lab.cache.root)):
+            _check(name, partial(_space, path))
+        if given.pairs > 1 and started[0]:
+            _check("noise, scan", lambda: _noise(lab, Scan(), given.pairs))
+            _check("noise, TPC-B", lambda: _noise(lab, Tpcb(), given.pairs))
+    return 0 if any(started) else 1
+
+
+def smallest_caught(logs: list[float]) -> float:
+    """The least slowdown that fails nine runs of ten, on this noise with its signs redrawn."""
+    rng = random.Random(18)
+
+    def caught(factor: float) -> bool:
+        test = SequentialTest(BUILD_BOUND, QUICK_ALPHA)
+        while test.outcome == "inconclusive" and len(test.logs) < RED_PAIRS:
+            test.add(factor * math.exp(rng.choice(logs) * rng.choice((-1, 1))), 1)
+        return test.outcome == "fail"
+
+    factor = BUILD_BOUND
+    while factor < 100 and sum(caught(factor) for _ in range(100)) < 90:
+        factor *= 1.02
+    return factor
+
+
+def _check(name: str, probe: Callable[[], str]) -> bool:
+    try:
+        say(f"ok  {name:14} {probe()}")
+    except PgaioError as error:
+        say(f"NO  {name:14} {error}")
+        return False
+    return True
+
+
+def _installed() -> str:
+    if not (bindir := installed_bindir()):
+        return "not on PATH; PostgreSQL 18 comes from conda-forge"
+    try:
+        return f"{identify(bindir, OLDEST_SUBJECT)} in {bindir}"
+    except PgaioError as error:
+        return f"not used: {error}"
+
+
+def _method(lab: Lab, method: str) -> str:
+    if cause := lab.unavailable(lab.subject, method):
+        raise PgaioError(cause)
+    with lab.throwaway(lab.subject, Setup.named(method), {}):
+        return "a server starts"
+
+
+def _arm(lab: Lab, workload: Workload) -> Arm:
+    side = Side(label="sync", setup="sync")
+    return Arm(lab.subject, Setup("sync"), workload.sized(lab.options.sizes), side)
+
+
+def _cold(lab: Lab) -> str:
+    lab.sample(_arm(lab, Scan(cache="cold")))
+    return "the page cache can be dropped (a hypervisor's or a disk's own cache cannot)"
+
+
+def _cgroups(lab: Lab, parent: Path | None) -> str:
+    cgroup = Cgroup(lab.workspace, parent)
+    cgroup.limit_storage(CLASSES["gp2-spent"])
+    cgroup.prove(CLASSES["gp2-spent"])
+    cgroup.limit_memory(256)
+    return "storage limits take effect, and memory can be capped"
+
+
+def _sysbench() -> str:
+    if not (found := shutil.which("sysbench")):
+        raise PgaioError("only --pgaio-sysbench needs it; run apt-get install sysbench")
+    return found
+
+
+def _space(path: Path) -> str:
+    free = shutil.disk_usage(path).free // 2**20
+    text = f"{free:,} MB free in {path} ({filesystem(path)})"
+    if free < 2000:
+        raise PgaioError(f"{text}; quick needs 2,000: use --pgaio-datadir or PGAIO_CACHE")
+    return text
+
+
+def _noise(lab: Lab, workload: Workload, pairs: int) -> str:
+    arm = _arm(lab, workload)
+    logs = [math.log(lab.sample(arm).cost / lab.sample(arm).cost) for _ in range(pairs)]
+    typical = math.expm1(statistics.median(map(abs, logs)))
+    return (
+        f"two identical servers typically differ by {typical:.0%}; "
+        f"quick catches a slowdown of {smallest_caught(logs):.2f}x nine times in ten"
+    )

@@ -1,0 +1,31 @@
+"""Analyze a fio grid from the study's five-column TSV or a run record, or export one."""
+
+import argparse
+from pathlib import Path
+
+from ..errors import PgaioError
+from ..files import write_text
+from ..measure import threshold
+from ..measure.record import read_record
+from ..report.threshold import analysis
+from .common import say
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, help="a TSV file, or a run record ending in .json")
+    parser.add_argument("--one-core", action="store_true", help="take a record's one-core grid")
+    parser.add_argument("--export", type=Path, metavar="TSV", help="write the grid as TSV")
+
+
+def run(given: argparse.Namespace) -> int:
+    if given.file.suffix.lower() != ".json":
+        grid = threshold.read_tsv(given.file)
+    elif not (grid := threshold.grid_of(read_record(given.file), one_core=given.one_core)):
+        raise PgaioError(
+            f"{given.file} holds no such grid; record one with "
+            "pytest --io-method=io_uring --pgaio-gate=threshold_fio --pgaio-json=PATH"
+        )
+    if given.export:
+        write_text(given.export, threshold.to_tsv(grid))
+    say("\n".join(analysis(grid)))
+    return 0

@@ -1,0 +1,46 @@
+"""Join the records of a run's shards into one verdict and one baseline update."""
+
+import argparse
+from contextlib import closing
+from pathlib import Path
+
+from ..baselines import store
+from ..baselines.update import update
+from ..cache import Cache
+from ..errors import PgaioError
+from ..measure.merge import merge
+from ..measure.record import read_record
+from ..report import render, terminal
+from .common import publish_on_github, say
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("records", nargs="+", type=Path, help="one from each --pgaio-shard")
+    parser.add_argument("--json", type=Path, help="write the joined record")
+    parser.add_argument("--html", type=Path, help="write the HTML report")
+    parser.add_argument("--update-baselines", action="store_true")
+    parser.add_argument("--baselines", type=Path, default=Path("baselines"), metavar="DIR")
+    parser.add_argument("--github", action="store_true", help="write a job summary and annotations")
+
+
+def run(given: argparse.Namespace) -> int:
+    record = merge([(path, read_record(path)) for path in given.records])
+    closing_lines = []
+    if given.update_baselines:
+        if not record.updating:
+            raise PgaioError(
+                "the shards took too few pairs to store; run them with --update-baselines"
+            )
+        path = given.baselines.absolute() / store.file_name(record.subject.major, record.profile)
+        closing_lines = update(path, record, families=None, prune=False)
+        with closing(Cache(say)) as cache:
+            store.remember(cache, path)
+    if given.json:
+        record.write(given.json)
+    if given.html:
+        render.write(record, "html", given.html)
+    for line, _ in terminal.summary(record, closing_lines):
+        say(line)
+    if given.github:
+        publish_on_github(record)
+    return record.conclusion()[0]

@@ -1,0 +1,37 @@
+"""One HTML file that works offline."""
+
+import math
+
+import jinja2
+
+from ..measure import wording
+from ..measure.record import RunRecord
+from . import advice, charts, explain, table, threshold
+
+SCALE = (0.5, 3.0)
+
+
+def render(run: RunRecord) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    modules = {"table": table, "wording": wording, "explain": explain, "charts": charts}
+    return environment.get_template("report.html.j2").render(
+        run=run,
+        gates=table.worst_first(run),
+        advice=[*advice.advice(run), *advice.per_dollar([run], {})],
+        fio=threshold.of_run(run),
+        place=_place,
+        **modules,
+    )
+
+
+def _place(ratio: float | None) -> float:
+    """Where a ratio stands on the logarithmic scale of the overview, in percent."""
+    low, high = SCALE
+    clamped = high if ratio is None else min(max(ratio, low), high)
+    return round(100 * math.log(clamped / low) / math.log(high / low), 1)

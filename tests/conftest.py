@@ -1,0 +1,90 @@
+import json
+import os
+import shutil
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from helpers import GATES, Project, patch_never_combine
+from hypothesis import settings
+
+from pytest_pgaio.builds.conda import provision
+from pytest_pgaio.cache import Cache
+from pytest_pgaio.measure.lab import Lab
+from pytest_pgaio.measure.record import RunRecord
+from pytest_pgaio.options.parse import Options
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def open_folder():
+    """pytest's own temporary folder is closed to the user that servers run as under root."""
+    folder = Path(tempfile.mkdtemp(prefix="pgaio-tests-", dir="/var/tmp"))
+    folder.chmod(0o755)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def scratch(open_folder):
+    folder = Path(tempfile.mkdtemp(dir=open_folder))
+    folder.chmod(0o755)
+    yield folder
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(open_folder):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PGAIO_CACHE", str(open_folder / "cache"))
+        patch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+        cache = Cache(print)
+        yield cache
+        cache.close()
+
+
+@pytest.fixture(scope="session")
+def stock(cache):
+    return provision(cache)
+
+
+@pytest.fixture(scope="session")
+def never_combining(stock, open_folder):
+    """The bin directory of a real build that reads one block at a time."""
+    prefix = open_folder / "never-combining"
+    shutil.copytree(stock.bindir.parent, prefix, symlinks=True, copy_function=os.link)
+    patch_never_combine(prefix / "bin" / "postgres")
+    return prefix / "bin"
+
+
+@pytest.fixture
+def lab(cache, stock):
+    with ExitStack() as stack:
+        yield Lab(Options(), cache, stock, stack)
+
+
+@pytest.fixture
+def io_uring(lab):
+    if cause := lab.unavailable(lab.subject, "io_uring"):
+        pytest.skip(cause)
+
+
+@pytest.fixture
+def project(pytester, stock):
+    return Project(pytester, stock.bindir)
+
+
+@pytest.fixture
+def gates(project):
+    project.write(GATES)
+    return project
+
+
+@pytest.fixture
+def recorded():
+    """The record of a real two-build run, in the first released format."""
+    text = (Path(__file__).parent / "data" / "run-format-1.json").read_text()
+    return RunRecord.model_validate(json.loads(text))

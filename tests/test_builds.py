@@ -1,0 +1,183 @@
+"""Compiling PostgreSQL takes minutes, so the checkout here is a small meson project that installs
+a real one, patched if its tree says so. benchmarks/ runs the same code on PostgreSQL's source."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from helpers import ROOT, git
+
+from pytest_pgaio.builds.checkout import Checkout
+from pytest_pgaio.builds.source import CompileError, compile_tree, toolchain
+from pytest_pgaio.cli import main
+from pytest_pgaio.errors import PgaioError
+
+GATE = "scan_counters[seq-sync]"
+SMALL = "--pgaio-size=scan_mb=16"
+
+
+def commit(tree, message, **files):
+    for name, text in files.items():
+        (tree / name.replace("_c", ".c")).write_text(text)
+    git(tree, "add", "--all")
+    git(tree, "commit", "--allow-empty", "-m", message)
+    return git(tree, "rev-parse", "HEAD")
+
+
+def snapshot(tree):
+    return {path: path.stat().st_mtime_ns for path in tree.rglob("*")}
+
+
+@pytest.fixture
+def tree(tmp_path, stock, never_combining):
+    try:
+        toolchain()
+    except PgaioError as error:
+        pytest.skip(str(error))
+    tree = tmp_path / "a checkout"
+    tree.mkdir()
+    git(tree, "init", "--initial-branch=master")
+    (tree / "meson.build").write_text(
+        "project('postgresql', 'c', version: '18.6')\n"
+        "executable('unit', 'unit.c')\n"
+        "meson.add_install_script('sh', meson.project_source_root() / 'install.sh')\n"
+    )
+    (tree / "meson_options.txt").write_text("option('cassert', type: 'boolean')\n")
+    (tree / "install.sh").write_text(
+        f'from="{stock.bindir.parent}"\n'
+        f'[ -e "$MESON_SOURCE_ROOT/regression" ] && from="{never_combining.parent}"\n'
+        'mkdir -p "$DESTDIR" && cp -al "$from" "$MESON_INSTALL_DESTDIR_PREFIX"\n'
+    )
+    commit(tree, "Base", unit_c="int main(void) { return 0; }\n")
+    return tree
+
+
+def test_uncommitted_changes_are_judged_against_the_merge_base(gates, tree):
+    base = git(tree, "rev-parse", "HEAD")
+    git(tree, "switch", "--create", "patch")
+    result = gates.run(f"--pgaio-source={tree}", "-k", "counters")
+    assert "identical to its merge base with master" in result.text
+
+    (tree / "regression").touch()
+    before = snapshot(tree)
+    assert gates.run(f"--pgaio-source={tree}", "-k", "counters").ret == 1
+    assert (gates.record.subject.modified, gates.record.references[0].commit) == (True, base)
+    assert snapshot(tree) == before
+
+
+def test_the_merge_base_is_the_nearest_and_never_the_branchs_own_remote(tree):
+    git(tree, "switch", "--create", "REL_18_STABLE")
+    stable = commit(tree, "Stable")
+    git(tree, "switch", "--create", "patch")
+    commit(tree, "Patch")
+    git(tree, "update-ref", "refs/remotes/origin/patch", "HEAD")
+    checkout = Checkout.at(tree)
+    assert checkout.merge_base(checkout.base_branches()) == (stable, "REL_18_STABLE")
+
+
+def test_a_tree_is_built_once_and_a_failed_build_shows_its_log(tree, cache, capsys):
+    compile_tree(cache, Checkout.at(tree), "HEAD")
+    capsys.readouterr()
+    compile_tree(cache, Checkout.at(tree))
+    assert "building" not in capsys.readouterr().out
+    (tree / "unit.c").write_text("#error the planted fault\n")
+    with pytest.raises(CompileError, match="the planted fault"):
+        compile_tree(cache, Checkout.at(tree))
+
+
+def test_a_missing_tool_gives_the_install_line(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(PgaioError, match=r"needs .*meson.*apt-get install"):
+        toolchain()
+
+
+def test_a_reference_that_is_the_same_build_is_said_to_be(gates):
+    result = gates.run("-k", "counters", f"--pgaio-reference={gates.bindir}")
+    assert result.ret == 0
+    assert "both sides run the same build" in result.text
+
+
+def test_a_server_that_runs_another_binary_is_caught(gates, scratch, stock):
+    shutil.copytree(stock.bindir.parent, scratch / "pg", symlinks=True, copy_function=os.link)
+    wrapper = scratch / "pg" / "bin" / "postgres"
+    wrapper.unlink()
+    wrapper.write_text(f'#!/bin/sh\nexec {stock.bindir}/postgres "$@"\n')
+    wrapper.chmod(0o755)
+    result = gates.run("-k", "counters", f"--pgaio-reference={wrapper.parent}")
+    assert result.ret == 1
+    assert "not the build's own" in result.text
+
+
+def test_postgresql_17_is_a_reference_with_equal_data_and_settings(project):
+    project.write("def test_scan(gate): gate(Scan(megabytes=16), against=None)")
+    assert project.run("--pgaio-reference=17", "--pgaio-build-bound=scan=100").ret == 0
+    ours, theirs = (side.settings for side in project.gate("scan").sides.values())
+    assert "io_method" not in theirs
+    for name in ("data_checksums", "effective_io_concurrency"):
+        assert ours[name] == theirs[name]
+
+
+def test_bisection_finds_the_culprit_past_a_commit_that_does_not_build(tree, capfd):
+    good = git(tree, "rev-parse", "HEAD")
+    commit(tree, "Harmless", notes="1")
+    culprit = commit(tree, "Culprit", regression="")
+    commit(tree, "Broken", unit_c="#error\n")
+    commit(tree, "Mended", unit_c="int main(void) { return 0; }\n")
+    commit(tree, "Later", notes="2")
+    commit(tree, "Last", notes="3")
+    before = snapshot(tree)
+    arguments = ["bisect", str(tree), f"--good={good}", f"--gate={GATE}", f"--args={SMALL}"]
+    assert main([*arguments, "--bad=HEAD"]) == 0
+    output = capfd.readouterr().out
+    assert f"confirmed against its parent: {culprit}" in output
+    assert "does not build" in output
+    assert snapshot(tree) == before
+    assert main([*arguments, f"--bad={culprit}^"]) == 1
+    assert "nothing to bisect" in capfd.readouterr().out
+
+
+@pytest.mark.parametrize(("files", "code"), [({"regression": ""}, 1), ({"notes": ""}, 0)])
+def test_the_actions_step_gates_a_shallow_clone(tree, tmp_path, cache, files, code):
+    branch = "x$(touch${IFS}owned)<b>"
+    git(tree, "switch", "--create", branch)
+    commit(tree, "Patch", **files)
+    git(tmp_path, "clone", "--depth=1", "--branch", branch, tree.as_uri(), "workspace")
+    (tmp_path / "pgaio-venv").symlink_to(Path(sys.executable).parents[1])
+    (tmp_path / "pgaio-cache").symlink_to(cache.root)
+    action = yaml.safe_load((ROOT / "action.yml").read_text())
+    (step,) = [step for step in action["runs"]["steps"] if " ci " in step.get("run", "")]
+    inputs = {name: spec["default"] for name, spec in action["inputs"].items()}
+    inputs |= {"upstream": tree.as_uri(), "args": f"--pgaio-gate='{GATE}' {SMALL}"}
+    env = {name: inputs[re.search(r"inputs\.(\w+)", text)[1]] for name, text in step["env"].items()}
+    env |= {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
+    done = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", step["run"]],
+        cwd=tmp_path / "workspace",
+        env=os.environ | env,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == code, done.stdout + done.stderr
+    summary = (tmp_path / "summary.md").read_text()
+    assert summary.startswith("## FAIL" if code else "## PASS")
+    assert "<b>" not in summary
+    assert done.stdout.count(f"::error title={GATE}::") == code
+    results = {path.name for path in (tmp_path / "pgaio-results").rglob("*")}
+    assert {"run.json", "report.html", "junit.xml", "scan_counters-seq-sync.log"} <= results
+    assert git(tmp_path / "workspace", "status", "--porcelain") == ""
+
+
+def test_no_expression_is_pasted_into_a_shell():
+    steps = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
+    for path in ROOT.glob(".github/workflows/*.yml"):
+        steps += [
+            s
+            for job in yaml.safe_load(path.read_text())["jobs"].values()
+            for s in job.get("steps", [])
+        ]
+    assert not [step["run"] for step in steps if "${{" in step.get("run", "")]

@@ -1,0 +1,80 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from helpers import wait_until
+
+from pytest_pgaio.baselines.store import remember
+from pytest_pgaio.builds.conda import provision
+from pytest_pgaio.cache import Cache
+from pytest_pgaio.cli import main
+from pytest_pgaio.errors import PgaioError
+
+PROVISION = (
+    "from pytest_pgaio.builds.conda import provision; from pytest_pgaio.cache import Cache;"
+    "print(provision(Cache(print)).info.digest)"
+)
+
+
+@pytest.fixture
+def empty(scratch, monkeypatch, stock):
+    monkeypatch.setenv("PGAIO_CACHE", str(scratch / "cache"))
+    cache = Cache(print)
+    yield cache
+    cache.close()
+
+
+def fill(cache, kind, name):
+    return cache.get(kind, name, lambda entry: (entry / "file").write_bytes(bytes(2**20)))
+
+
+def test_pruning_spares_what_is_in_use_or_named_by_baselines(empty, scratch, capsys):
+    (scratch / "baselines.json").write_text('<<<<<<< HEAD\n"digest": "' + "a" * 16 + '"')
+    remember(empty, scratch / "baselines.json")
+    named, unused = fill(empty, "builds", "a" * 16), fill(empty, "builds", "b" * 16)
+    empty.close()
+    in_use = fill(empty, "datasets", "in-use")
+    assert main(["cache", "prune"]) == 0
+    assert (named.exists(), in_use.exists(), unused.exists()) == (True, True, False)
+    assert "named by baselines" in capsys.readouterr().out
+
+
+def test_the_limit_removes_the_least_recently_used_first(empty):
+    old, new = fill(empty, "datasets", "z"), fill(empty, "datasets", "a")
+    empty.close()
+    os.utime(old, (0, 0))
+    assert [entry.path for entry in empty.prune(2**20, ())] == [old]
+    assert new.exists()
+
+
+@pytest.mark.parametrize("folder", ["cache", "."])
+def test_a_cache_that_others_can_write_to_is_refused(empty, scratch, folder):
+    (scratch / folder).chmod(0o777)
+    with pytest.raises(PgaioError, match="could plant a program"):
+        Cache(print)
+
+
+def test_without_a_network_a_warm_cache_works_and_a_cold_one_says_why(
+    cache, stock, empty, scratch, monkeypatch
+):
+    monkeypatch.setenv("PGAIO_CONDA_CHANNEL", (scratch / "unreachable").as_uri())
+    assert provision(cache).info == stock.info
+    with pytest.raises(PgaioError, match=r"cannot fetch postgresql.*Check the network"):
+        provision(empty)
+    assert empty.entries() == []
+
+
+def test_two_first_runs_at_once_get_over_an_interrupted_download(empty, stock):
+    def start():
+        return subprocess.Popen(
+            [sys.executable, "-c", PROVISION], stdout=subprocess.PIPE, text=True
+        )
+
+    with start() as interrupted:
+        wait_until(lambda: list(empty.root.glob("builds/*.partial/*")))
+        interrupted.kill()
+    outputs = [run.communicate()[0] for run in (start(), start())]
+    assert all(output.endswith(f"{stock.info.digest}\n") for output in outputs)
+    assert sum("fetching postgresql" in output for output in outputs) >= 1
+    assert [entry.path.name for entry in empty.entries()] == [stock.info.cache_name]

@@ -1,0 +1,50 @@
+import re
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from helpers import ROOT, SUITE
+
+import pytest_pgaio
+from pytest_pgaio.options.profiles import PROFILES
+from pytest_pgaio.options.table import OPTIONS
+
+DOCS = "\n".join(path.read_text() for path in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+
+
+def test_the_wheel_runs_the_suite_against_its_shipped_baselines(project, tmp_path, monkeypatch):
+    build = [sys.executable, "-m", "build", "--wheel", f"--outdir={tmp_path}", ROOT]
+    subprocess.run(build, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    assert (tmp_path / "site" / "pytest_pgaio" / "py.typed").exists()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    project.pytester.makeconftest(
+        f"import pytest_pgaio; assert pytest_pgaio.__file__.startswith({str(tmp_path)!r})"
+    )
+    result = project.run(*SUITE, "--io-method=sync", "-k", "counters", "--pgaio-html=report.html")
+    assert (result.ret, project.verdicts) == (0, {"scan_counters[seq-sync]": "pass"})
+    assert "those shipped with pytest-pgaio" in result.text
+    assert "PASS" in (project.path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("example", re.findall(r"```python\n(.*?)```", DOCS, re.DOTALL), ids=len)
+def test_each_example_in_the_docs_runs(project, example):
+    project.pytester.makepyfile(test_example=example)
+    result = project.run("--update-baselines", "--pgaio-bound=*=100")
+    assert result.ret == 0
+    assert result.parseoutcomes().keys() == {"passed"}
+
+
+def test_the_configuration_in_the_docs_is_accepted(project):
+    (project.path / "tox.ini").unlink()
+    (example,) = re.findall(r"```toml\n(.*?)```", DOCS, re.DOTALL)
+    project.pytester.makepyprojecttoml(example)
+    assert project.run(*SUITE, "--collect-only").ret == 0
+
+
+def test_the_docs_name_every_option_size_and_public_name():
+    names = [*(option.flag for option in OPTIONS), *PROFILES["full"].sizes, *pytest_pgaio.__all__]
+    assert [name for name in names if name not in DOCS] == []
+    assert all(getattr(pytest_pgaio, name) for name in pytest_pgaio.__all__)
