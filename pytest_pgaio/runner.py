@@ -125,9 +125,8 @@ class Runner:
             record.notes += self._reference.info.warnings()
             if self._reference.info.digest == subject.info.digest:
                 record.notes.append("both sides run the same build: their programs are identical")
-        self._budget = Budget(
-            options.budget or options.profile.budget * (2 if compares else 1), timed
-        )
+        usual = options.profile.budget(timed, reference=compares is not None)
+        self._budget = Budget(options.budget or usual, timed)
         estimate = check_fit(lab, plans, compares)
         if "io_uring" in options.io_method and (cause := lab.unavailable(subject, "io_uring")):
             record.unavailable["io_uring"] = cause
@@ -138,7 +137,7 @@ class Runner:
 
     def measure(self, record: GateRecord, plan: Plan) -> None:
         """Run one gate and fill in its record. A fault becomes its verdict."""
-        started, sampled, noise = time.monotonic(), self.lab.sampling_seconds, machine.watch_noise()
+        started, sampled = time.monotonic(), self.lab.sampling_seconds
         record.kind, record.unit = plan.kind, plan.workload.unit
         record.parameters = self._parameters(plan)
         record.testbed = self.record.machine.testbed
@@ -146,7 +145,6 @@ class Runner:
             self.require(plan.setup)
             measurement = self._measurement(record, plan)
             measurement.run()
-            record.noise = noise()
             if record.verdict in ("fail", "inconclusive"):
                 measurement.explain()
         except Unavailable as error:

@@ -82,11 +82,17 @@ def test_a_stored_ratio_judges_only_its_own_testbed_and_times_only_on_request(pr
         def test_ratio(gate):
             gate(Replayed())
     """
+    quiet = "import pytest_pgaio.measure.machine as machine; machine.NOISY = 2"
+    project.pytester.makeconftest(quiet)
     project.write(source.format(1, 1))
     assert project.run("--update-baselines").ret == 0
     project.write(source.format(2, 1))
     assert "from the stored 1.00x" in project.run().text
     assert project.verdicts == {"ratio[worker-3]": "fail"}
+    project.pytester.makeconftest(quiet.replace("2", "-1.0"))
+    assert "too busy to be held to its baseline" in project.run().text
+    assert project.verdicts == {"ratio[worker-3]": "inconclusive"}
+    project.pytester.makeconftest(quiet)
     assert "no baseline for this testbed" in project.run("--pgaio-testbed=other").text
     assert project.verdicts == {"ratio[worker-3]": "skipped"}
     project.write(source.format(3, 3.0))

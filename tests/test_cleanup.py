@@ -26,34 +26,42 @@ def running(folder, name):
 def start_busy(project, folder):
     """Returns pytest and the processes that it has started, once pgbench is under way."""
     project.write(BUSY)
-    run = project.start(f"--pgaio-datadir={folder}", "--update-baselines", start_new_session=True)
+    run = project.start(
+        f"--pgaio-datadir={folder}",
+        "--update-baselines",
+        start_new_session=True,
+        # A shell's background job, as in CI, starts with Ctrl-C ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     wait_until(lambda: list(folder.glob("*/tmp*/log.*")))
     return run, reaper.processes_in(folder)
 
 
-def segments():
-    return set(Path("/proc/sysvipc/shm").read_text().splitlines()) | set(os.listdir("/dev/shm"))
+def segments(processes):
+    """The System V shared memory that these processes made."""
+    rows = [line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines()]
+    return [row for row in rows if row[4] in {str(process.pid) for process in processes}]
 
 
 @pytest.mark.parametrize(
     "how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda s: s.name
 )
 def test_nothing_outlives_an_interrupted_run(project, scratch, how):
-    before = segments()
     run, processes = start_busy(project, scratch)
     assert {"postgres", "pgbench"} <= {process.name() for process in processes}
+    assert segments(processes)
+    assert not [m for p in processes for m in p.memory_maps() if m.path.startswith("/dev/shm")]
     (os.killpg if how == signal.SIGINT else os.kill)(run.pid, how)
     wait_until(lambda: not any(map(reaper.is_alive, processes)), seconds=10)
     run.communicate()
     wait_until(lambda: not list(scratch.iterdir()))
     assert run.returncode != 0
-    assert segments() <= before
+    assert not segments(processes)
     assert (project.verdicts, project.record.finished) == ({"counters[worker-3]": "pass"}, False)
     assert not project.baselines.exists()
 
 
 def test_the_next_run_clears_up_a_dead_one_and_nothing_else(project, scratch):
-    before = segments()
     live = Workspace(scratch)
     foreign = scratch / "pgaio-run-not-ours"
     foreign.mkdir()
@@ -71,7 +79,7 @@ def test_the_next_run_clears_up_a_dead_one_and_nothing_else(project, scratch):
         assert not any(map(reaper.is_alive, processes))
         assert visitor.poll() is None
     live.close()
-    assert segments() <= before
+    assert not segments(processes)
 
 
 def test_a_fault_is_an_error_with_its_cause_and_other_gates_go_on(project):

@@ -8,6 +8,16 @@ from helpers import SUITE
 
 from pytest_pgaio.measure.record import EXIT_TOO_LITTLE
 
+# A seccomp filter that answers io_uring_setup (425) with EPERM, as Docker's does.
+REFUSE_IO_URING = """
+import ctypes, struct
+steps = [(0x20, 0, 0, 0), (0x15, 0, 1, 425), (0x06, 0, 0, 0x50001), (0x06, 0, 0, 0x7FFF0000)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+prctl = ctypes.CDLL(None).prctl
+assert prctl(38, 1, 0, 0, 0) == 0
+assert prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(code)), 0, 0) == 0
+"""
+
 
 def test_a_subject_that_is_really_slower_fails_says_why_and_can_be_rerun(gates):
     result = gates.run("-k", "slow or fast", "--benchmark-json=bench.json")
@@ -130,14 +140,10 @@ def test_gates_refuse_xdist_and_point_to_sharding(gates):
 
 
 def test_an_unavailable_method_is_skipped_under_all_and_an_error_by_name(gates):
-    gates.pytester.makeconftest(
-        "import resource; resource.setrlimit(resource.RLIMIT_MEMLOCK, (4096, 4096))"
-    )
+    gates.pytester.makeconftest(REFUSE_IO_URING)
     result = gates.run("--io-method=all", "-k", "fast")
-    if not gates.record.unavailable:
-        pytest.skip("this kernel does not charge io_uring's rings to the locked-memory limit")
     assert (result.ret, gates.verdicts["fast[io_uring]"]) == (0, "skipped")
-    assert re.search("io_uring was NOT tested: .*(ulimit -l|seccomp|sysctl)", result.text)
+    assert re.search("io_uring was NOT tested: .*(seccomp|sysctl)", result.text)
     assert gates.run("--io-method=io_uring", "-k", "fast").ret == 1
 
 

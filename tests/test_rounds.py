@@ -1,12 +1,14 @@
 import itertools
 import math
 import random
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
 
 from pytest_pgaio import Sample
-from pytest_pgaio.measure import collapse, counter_checks, wording
+from pytest_pgaio.measure import collapse, counter_checks, machine, wording
 from pytest_pgaio.measure.rounds import Budget, Limits, Trial, run_rounds
 
 
@@ -104,3 +106,13 @@ def test_a_counter_change_is_put_in_words():
 def test_only_counters_that_repeat_are_judged(reads, outcome):
     (check,) = counter_checks.compare({"reads": 1000}, counted(*reads))
     assert check.outcome == outcome
+
+
+def test_another_programs_use_of_the_cpu_counts_as_noise():
+    burn = "import time\nwhile time.process_time() < 0.3: pass\nprint(flush=True); input()"
+    noise = machine.watch_noise()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", burn], **pipes) as other:
+        other.stdout.readline()
+        assert noise()[machine.OTHERS] > 0
+        other.communicate(b"\n")

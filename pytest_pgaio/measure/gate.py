@@ -13,7 +13,7 @@ from ..workloads.base import Standalone, Workload
 from . import collapse, counter_checks, wording
 from .diagnosis import diagnose
 from .lab import Arm, Lab
-from .machine import background_load
+from .machine import is_noisy, watch_noise
 from .plan import Plan
 from .record import GateRecord, Role, Side
 from .rounds import Limits, Trial, run_rounds
@@ -38,6 +38,7 @@ class Measurement:
     alpha: float
     limits: Limits
     arms: dict[Role, Arm] = field(default_factory=dict)
+    _lacks_baseline: bool = False
 
     def run(self) -> None:
         self._choose_arms()
@@ -50,12 +51,15 @@ class Measurement:
         for arm in self.arms.values():
             self.lab.prepare(arm)
         kinds = {"timed": self._timed, "counter": self._counters, "sustained": self._sustained}
+        noise = watch_noise()
         kinds[self.plan.kind]()
+        self.record.noise = noise()
+        self.record.gaps += [self.no_baseline] * self._lacks_baseline
+        self._doubt_stored_bounds()
         self._note_differing_settings()
 
     def explain(self) -> None:
         """Watch both sides of a gate that did not pass. This never changes its verdict."""
-        self.record.noise["busy with other work"] = background_load()
         if self.plan.workload.seconds() > 60 or isinstance(self.plan.workload, Standalone):
             return
         try:
@@ -104,8 +108,7 @@ class Measurement:
             top = record.stored_ratio.high if record.stored_ratio else None
             if top or not trials:
                 trials.append(Trial("stored", "control", top and margin * top, use_stored))
-            if use_stored and not top:
-                record.gaps.append(self.no_baseline)
+            self._lacks_baseline = use_stored and not top
         if "reference" in self.arms:
             bound = for_gate(options.build_bound, name) or BUILD_BOUND
             trials.append(Trial("build", "reference", bound))
@@ -113,8 +116,8 @@ class Measurement:
             if (cost := record.stored_cost) and cost.high:
                 bound = margin * cost.high / cost.value
                 trials.append(Trial("time", None, bound, stored_cost=cost.value))
-            elif self.no_baseline not in record.gaps:
-                record.gaps.append(self.no_baseline)
+            else:
+                self._lacks_baseline = True
         # Two bounds on one ratio cost one share: whatever fails the higher fails the lower.
         comparisons = len({trial.against for trial in trials if trial.judged}) or 1
         return [replace(trial, alpha=self.alpha / comparisons) for trial in trials]
@@ -163,7 +166,7 @@ class Measurement:
         elif self.stored_counters is not None and not options.update_baselines:
             expected = dict(self.stored_counters)
         else:
-            record.gaps += [self.no_baseline] * (not options.update_baselines)
+            self._lacks_baseline = not options.update_baselines
             self._nothing_to_judge(f"{samples[0].metrics['reads']:,.0f} reads")
             return
         record.counters = checks = counter_checks.compare(expected, samples)
@@ -209,6 +212,15 @@ class Measurement:
         else:
             self.record.verdict = "skipped"
             self.record.message = f"{figures}, not judged: {self.no_baseline}".lstrip(", ")
+
+    def _doubt_stored_bounds(self) -> None:
+        """Ratios between methods depend on free cores, so a busy machine is another testbed."""
+        failed = [check for check in self.record.checks if check.outcome == "fail"]
+        remembered = failed and all(check.kind in ("stored", "time") for check in failed)
+        if remembered and is_noisy(self.record.noise) and not self.lab.managed:
+            for check in failed:
+                self.record.verdict = check.outcome = "inconclusive"
+            self.record.message += ", but the machine was too busy to be held to its baseline"
 
     def _note_stalls(self) -> None:
         sides = self.record.sides

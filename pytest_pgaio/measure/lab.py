@@ -68,7 +68,7 @@ class Lab:
         if build.info.digest not in self._probed:
             self._probed[build.info.digest] = cause = None
             try:
-                with self.throwaway(build, Setup(method), {}):
+                with self.throwaway(build, Setup(method), self.options.set):
                     pass
             except PgaioError as error:
                 if not (cause := io_uring_cause(str(error))):

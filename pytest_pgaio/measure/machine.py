@@ -4,7 +4,7 @@ import os
 import platform
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +14,9 @@ from ..errors import PgaioError
 from ..server.cgroup import block_device
 from ..server.workspace import filesystem
 from .record import Machine
+
+STEAL, OTHERS = "CPU steal", "CPU used by other programs"
+NOISY = 0.15
 
 
 def describe(data: Path, testbed: str | None, limits: str | None) -> Machine:
@@ -34,22 +37,38 @@ def describe(data: Path, testbed: str | None, limits: str | None) -> Machine:
 
 def watch_noise() -> Callable[[], dict[str, float]]:
     """Returns a function that gives the machine's noise from now until it is called."""
-    started, cpu, stalls = time.monotonic(), psutil.cpu_times(), _stalls()
+    started, cpu, stalls, others = time.monotonic(), psutil.cpu_times(), _stalls(), _others()
 
     def noise() -> dict[str, float]:
         now, elapsed = psutil.cpu_times(), time.monotonic() - started
-        stolen = getattr(now, "steal", 0) - getattr(cpu, "steal", 0)
-        shares = {"CPU steal": stolen / (sum(now) - sum(cpu) or 1)}
-        return shares | {
-            name: (total - stalls[name]) / elapsed for name, total in _stalls().items()
+        capacity = elapsed * (os.cpu_count() or 1)
+        used = sum(max(0, seconds - others.get(pid, 0)) for pid, seconds in _others().items())
+        return {
+            STEAL: (getattr(now, "steal", 0) - getattr(cpu, "steal", 0)) / capacity,
+            OTHERS: min(1, used / capacity),
+            **{name: (total - stalls[name]) / elapsed for name, total in _stalls().items()},
         }
 
     return noise
 
 
-def background_load(seconds: float = 0.3) -> float:
-    """The share of all cores that is busy while we do nothing."""
-    return psutil.cpu_percent(seconds) / 100
+def is_noisy(noise: Mapping[str, float]) -> bool:
+    return noise.get(STEAL, 0) + noise.get(OTHERS, 0) > NOISY
+
+
+def _others() -> dict[int, float]:
+    """The CPU seconds of every other program. None of our servers runs between samples."""
+    ancestors = {1, *(parent.pid for parent in psutil.Process().parents())}
+    used = {}
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            times = process.cpu_times()
+            # Kernel threads and zombies have no command line, and may have worked for us.
+            if process.pid != os.getpid() and process.cmdline():
+                # An ancestor reaps our servers, so its children's time is ours.
+                reaped = 0 if process.pid in ancestors else times[2] + times[3]
+                used[process.pid] = times.user + times.system + reaped
+    return used
 
 
 def _stalls() -> dict[str, float]:

@@ -100,13 +100,13 @@ def for_gate(table: Mapping[str, T], name: str) -> T | None:
     return next((table[key] for key in reversed(list(table)) if matches(key, name)), None)
 
 
-def positive(text: str | float) -> float:
+def positive(text: str | float, what: str = "a number") -> float:
     try:
         number = float(text)
     except ValueError:
         raise PgaioError(f"{text!r} is not a number; write it like 1.25") from None
     if not 0 < number < math.inf:
-        raise PgaioError(f"expected a finite number above 0, got {text}")
+        raise PgaioError(f"expected {what} that is finite and above 0, got {text}")
     return number
 
 
@@ -129,7 +129,10 @@ def _parse(name: str, text: Any) -> Any:
         case "gate":
             return tuple(text)
         case "bound" | "build_bound" | "stored_bound":
-            return {gate: positive(ratio.rstrip("xX")) for gate, ratio in _pairs(text, last=True)}
+            return {
+                gate: positive(ratio.rstrip("xX"), "a bound")
+                for gate, ratio in _pairs(text, last=True)
+            }
         case "accept":
             return dict(_pairs(text))
         case "set":

@@ -48,18 +48,23 @@ MAY_BE_ZERO = ("tpcb_seconds", "read_only_seconds", "read_only_warmup", "io_conc
 class Profile:
     name: str
     sizes: Mapping[str, Size]
-    budget: float
-    """Seconds for all timed gates of a green run; twice that with a reference build."""
+    gates: int
+    """How many timed gates it holds under --io-method=all."""
+    gate_seconds: float
     baseline_pairs: int
 
+    def budget(self, timed: int, *, reference: bool) -> float:
+        """Seconds for all timed gates of a green run. A few gates alone may use all of it."""
+        return self.gate_seconds * max(timed, self.gates) * (2 if reference else 1)
 
-def _profile(column: int, name: str, budget: float, baseline_pairs: int) -> Profile:
+
+def _profile(column: int, name: str, gates: int, seconds: float, pairs: int) -> Profile:
     sizes = {size: values[column] for size, values in _SIZES.items()}
-    return Profile(name, sizes, budget, baseline_pairs)
+    return Profile(name, sizes, gates, seconds, pairs)
 
 
 PROFILES = {
-    "smoke": _profile(0, "smoke", 35, 12),
-    "quick": _profile(1, "quick", 240, 16),
-    "full": _profile(2, "full", math.inf, 12),
+    "smoke": _profile(0, "smoke", 7, 5, 12),
+    "quick": _profile(1, "quick", 30, 8, 16),
+    "full": _profile(2, "full", 1, math.inf, 12),
 }

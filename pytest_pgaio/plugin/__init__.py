@@ -45,11 +45,12 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 @pytest.fixture
-def gate(request: pytest.FixtureRequest, pgaio_setup: Any, benchmark: Any) -> Gate:
+def gate(request: pytest.FixtureRequest, pgaio_setup: Any, benchmark: Any) -> Iterator[Gate]:
     """Times a workload under each I/O method against a control, a baseline and a reference."""
     from .gates import Gate
 
-    return Gate(_session(request.config).submitter(request.node, benchmark), pgaio_setup)
+    yield Gate(_session(request.config).submitter(request.node, benchmark), pgaio_setup)
+    benchmark.skipped = True  # Or it warns about each gate that took no sample.
 
 
 @pytest.fixture

@@ -2,9 +2,6 @@
 
 from collections.abc import Callable
 
-import pytest
-
-from ..errors import PgaioError
 from ..measure.plan import Plan
 from ..options.parse import positive
 from ..server.settings import Setup
@@ -32,10 +29,7 @@ class Gate:
         the same method, or None to compare only builds. `at_most` is the fixed bound on the ratio
         of costs; with `enforce=False` it is only shown, unless --pgaio-bound names the gate.
         """
-        try:
-            bound = None if at_most is None else positive(at_most)
-        except PgaioError as error:
-            pytest.fail(f"at_most: {error}", pytrace=False)
+        bound = None if at_most is None else positive(at_most, "a bound")
         self._submit(Plan("timed", workload, self._setup, _control(against), bound, enforce))
 
     def sustained(self, workload: Workload, *, against: str | Workload = "sync") -> None:

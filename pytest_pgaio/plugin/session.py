@@ -69,8 +69,6 @@ class Session:
                 "split them over machines with --pgaio-shard=I/N",
                 pytrace=False,
             )
-        if benchmark is not None:
-            benchmark.skipped = True  # Or it warns about each gate that took no sample.
 
         def submit(plan: Plan) -> None:
             __tracebackhide__ = True

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from ..measure import wording
 from ..measure.counter_checks import READ_SIZE, READS, WORKER_SHARE, counters_of
 from ..measure.diagnosis import RUNNING
+from ..measure.machine import is_noisy
 from ..measure.record import Check, GateRecord, Role, Side
 from .table import aligned
-
-NOISY = {"CPU steal": 0.05, "busy with other work": 0.25}
 
 
 @dataclass(frozen=True)
@@ -133,10 +132,10 @@ def _most_grown(
 def _remarks(gate: GateRecord, check: Check | None) -> list[str]:
     remarks = []
     if gate.noise:
-        noisy = any(gate.noise.get(name, 0) > limit for name, limit in NOISY.items())
+        noisy = is_noisy(gate.noise)
         shares = ", ".join(f"{name} {share:.0%}" for name, share in gate.noise.items())
         remarks.append(f"{'the machine was noisy' if noisy else 'machine'}: {shares}")
-    if check and check.outcome == "inconclusive":
+    if check and check.outcome == "inconclusive" and "too busy" not in gate.message:
         remarks.append(
             f"about {check.more_pairs} more pairs would settle it; "
             "see --pgaio-budget and --pgaio-max-pairs"

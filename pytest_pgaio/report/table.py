@@ -46,7 +46,7 @@ def warnings(run: RunRecord) -> list[str]:
 def notes(run: RunRecord) -> list[str]:
     grouped: dict[str, list[str]] = {}
     for gate in run.gates:
-        skipped = gate.verdict == "skipped" and not gate.checks and not gate.gaps
+        skipped = gate.verdict == "skipped" and not any(s.samples for s in gate.sides.values())
         for note in (*gate.notes, *[f"skipped: {gate.message}"] * skipped):
             grouped.setdefault(note, []).append(gate.name)
     return [f"{_some(names)}: {note}" for note, names in grouped.items()]

@@ -17,6 +17,15 @@ class Reading(NamedTuple):
     worker_bytes: float
 
 
+class Blocks(NamedTuple):
+    """A table's running totals."""
+
+    hit: int
+    read: int
+    read_beside: int
+    """In its indexes and its TOAST table."""
+
+
 def since(server: Server, before: Reading) -> dict[str, float]:
     reads, size, by_workers = (a - b for a, b in zip(reading(server), before, strict=True))
     found = {"reads": reads, "bytes read": size}
@@ -50,24 +59,22 @@ def async_threads(server: Server) -> int:
     return psutil.Process(server.session.info.backend_pid).num_threads() - 1
 
 
-def table_blocks(server: Server, tables: tuple[str, ...]) -> dict[str, tuple[int, int]]:
-    """For each table, its blocks found in shared buffers and its blocks read."""
+def table_blocks(server: Server, tables: tuple[str, ...]) -> dict[str, Blocks]:
     if server.session.info.server_version >= 150000:
         server.sql("SELECT pg_stat_force_next_flush()")
     rows = server.sql(
-        "SELECT relname, heap_blks_hit, heap_blks_read FROM pg_statio_user_tables"
-        " WHERE relid = ANY(%s::regclass[])",
+        "SELECT relname, heap_blks_hit, heap_blks_read,"
+        " coalesce(idx_blks_read, 0) + coalesce(toast_blks_read, 0)"
+        " FROM pg_statio_user_tables WHERE relid = ANY(%s::regclass[])",
         [list(tables)],
     )
-    return {name: (hit, read) for name, hit, read in rows}
+    return {name: Blocks(*counts) for name, *counts in rows}
 
 
-def hit_ratios(
-    before: dict[str, tuple[int, int]], after: dict[str, tuple[int, int]]
-) -> dict[str, float]:
+def hit_ratios(before: dict[str, Blocks], after: dict[str, Blocks]) -> dict[str, float]:
     ratios = {}
-    for name, (hit, read) in after.items():
-        hit, read = hit - before[name][0], read - before[name][1]
+    for name, now in after.items():
+        hit, read = now.hit - before[name].hit, now.read - before[name].read
         if hit + read:
             ratios[f"hit ratio of {name}"] = hit / (hit + read)
     return ratios

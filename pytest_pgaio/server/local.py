@@ -12,8 +12,9 @@ import psutil
 import psycopg
 
 from ..builds.build import Build
-from ..errors import PgaioError, Unavailable, tail
+from ..errors import PgaioError, Unavailable, Undecided, tail
 from . import pagecache, reaper
+from .availability import io_uring_cause
 from .base import Server
 from .cgroup import Cgroup
 from .node import make_node
@@ -52,6 +53,7 @@ class LocalServer(Server):
         self.settings: dict[str, str] = {}
         self._node = make_node(workspace, launch.build, folder)
         self._log_start = 0
+        self._started = False
 
     @contextmanager
     def running(self, *, deadline: bool = True) -> Iterator["LocalServer"]:
@@ -71,10 +73,13 @@ class LocalServer(Server):
             self._start()
             yield self
             self._stop()
-        except Unavailable:
+        except (Unavailable, Undecided):
+            self._stop()  # The cluster is used again.
             raise
         except (PgaioError, psycopg.Error, psutil.Error, OSError) as error:
             cause = str(error).strip()
+            if self._started and not reaper.is_alive(self.postmaster):
+                cause = f"the postmaster died: {cause}"
             if expired.is_set():
                 cause = f"no answer within {self.timeout:g} s; --pgaio-timeout allows more"
             raise self._with_log(error, cause) from None
@@ -121,6 +126,7 @@ class LocalServer(Server):
         # pg_ctl's own wait polls every 100 ms, which is longer than a start takes.
         self._node.start2(wait=False)
         self.postmaster = self._await_postmaster()
+        self._started = True
         claimed = launch.build.bindir / "postgres"
         if not claimed.samefile(running := self.postmaster.exe()):
             raise PgaioError(f"the server runs {running}, not the build's own {claimed}")
@@ -178,9 +184,9 @@ class LocalServer(Server):
     def _with_log(self, error: Exception, cause: str) -> PgaioError:
         if self.workspace.free_bytes() < 2**24:
             cause += f"\nthe disk of {self.workspace.path.parent} is full; see --pgaio-datadir"
-        kind = type(error) if isinstance(error, PgaioError) else PgaioError
-        if kind is not PgaioError:
-            return kind(cause)
         if isinstance(error, psycopg.OperationalError | psutil.Error):
             time.sleep(0.2)  # The postmaster logs a death a moment after we notice it.
-        return kind(f"{self.launch.setup}: {cause}\n  server log:\n{tail(self._log_text())}")
+        if self.launch.setup.method == "io_uring" and (why := io_uring_cause(self._log_text())):
+            cause += f": {why}"
+        log = tail(self._log_text())
+        return PgaioError(f"{self.launch.setup}: {cause}\n  server log:\n{log}")

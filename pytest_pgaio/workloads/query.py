@@ -72,8 +72,13 @@ class Reader(Workload):
         started = time.perf_counter()
         rows = server.sql(self.statement().encode())
         cost = time.perf_counter() - started
-        metrics = counters.hit_ratios(blocks, counters.table_blocks(server, self.tables()))
+        after = counters.table_blocks(server, self.tables())
+        metrics = counters.hit_ratios(blocks, after)
         if before:
+            if after and after == blocks:
+                raise PgaioError(
+                    f"the statement read nothing of {', '.join(after)}; it did not measure I/O"
+                )
             metrics |= self._check_reads(server, counters.since(server, before))
         return Sample(cost=cost, metrics=metrics, answer=self.answer(rows))
 
