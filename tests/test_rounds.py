@@ -56,7 +56,7 @@ def test_a_ratio_without_a_bound_is_shown_after_a_few_rounds():
     trial = Trial("stored", "control", None)
     rounds({"subject": itertools.repeat(3), "control": itertools.repeat(1)}, [trial])
     check = trial.check()
-    assert (check.outcome, check.ratio.pairs, check.ratio.value) == (None, 5, pytest.approx(3))
+    assert (check.outcome, check.ratio.pairs, check.ratio.value) == (None, 6, pytest.approx(3))
 
 
 def test_gates_that_use_all_they_get_stay_within_the_run_budget():

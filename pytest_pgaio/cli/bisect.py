@@ -114,6 +114,7 @@ def _bisect(bisection: Bisection, good: str, bad: str) -> int:
     step += [f"--args={bisection.args}"]
     if clone.git("rev-list", "--count", f"{good}..{bad}") != "1":
         subprocess.run(["git", "bisect", "run", *step], cwd=clone.path)
+        say("")  # git leaves its last line open.
     cleared = clone.git("for-each-ref", "--format=%(objectname)", "refs/bisect/good-*").split()
     suspects = clone.git("rev-list", "refs/bisect/bad", "--not", *cleared).split()
     titles = [clone.git("log", "-1", "--format=%H %s", commit) for commit in suspects]

@@ -10,8 +10,8 @@ from typing import Literal
 from .judge import SequentialTest, estimate
 from .record import Check, Estimate, Role
 
-SHOWN_PAIRS = 5
-"""The fewest pairs that give an interval."""
+SHOWN_PAIRS = 6
+"""The fewest pairs that give a useful interval."""
 GREEN_PAIRS = 10
 """Taken however late the run is."""
 RED_PAIRS = 60

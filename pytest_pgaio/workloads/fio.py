@@ -52,6 +52,7 @@ class FioRead(Standalone):
             "time_based": 1,
             "thread": 1,
             "disk_util": 0,
+            "clocksource": "clock_gettime",  # The default spends 0.1 s calibrating.
             "runtime": f"{self.milliseconds}ms",
             "output-format": "json",
         }
