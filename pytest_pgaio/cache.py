@@ -147,6 +147,8 @@ def _choose_root() -> Path:
             path = _make_folder(candidate.absolute(), 0o755 if root else 0o700).resolve()
             _check_private(path)
             if os.access(path, os.W_OK):
+                if root and not any(path.iterdir()):
+                    path.chmod(0o755)  # A new folder from mktemp is closed to the servers' user.
                 return path
     raise PgaioError(f"cannot write a cache in {candidates[0]}; set PGAIO_CACHE to another folder")
 

@@ -155,7 +155,7 @@ class Runner:
             record.verdict, record.message = "error", str(error)
         finally:
             if record.verdict == "error":
-                record.sides, record.checks = {}, []
+                record.sides, record.checks, record.counters = {}, [], []
             name = re.sub(r"[^\w.-]+", "-", record.name).strip("-.")
             log = self.options.logs / f"{name}.log" if self.options.logs else None
             self.lab.end_gate(log, clean=record.verdict != "error")

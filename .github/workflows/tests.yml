@@ -12,7 +12,7 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - {python: "3.11", toxenv: "lint,types,workflows,tests"}
+          - {python: "3.11", toxenv: "checks,tests"}
           - {python: "3.13", toxenv: tests}
           - {python: "3.11", toxenv: lowest}
     steps:

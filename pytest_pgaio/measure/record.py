@@ -3,9 +3,9 @@
 import statistics
 from collections import Counter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from ..builds.build import BuildInfo
 from ..files import Model, read_model, write_text
@@ -19,14 +19,15 @@ EXIT_TOO_LITTLE = 10
 
 Verdict = Literal["pass", "fail", "inconclusive", "skipped", "error"]
 Role = Literal["subject", "control", "reference"]
+Figure = Annotated[float, Field(gt=0, le=1e100)]
 
 
 class Estimate(Model):
     """A ratio or a cost with its interval. `high` is None while it is unbounded."""
 
-    value: PositiveFloat
+    value: Figure
     low: NonNegativeFloat
-    high: PositiveFloat | None
+    high: Figure | None
     pairs: int
 
 
@@ -106,6 +107,14 @@ class GateRecord(Model):
     sampling_seconds: float = 0
     noise: dict[str, float] = {}
     """Shares of the gate's time: CPU stolen by the host, used by others, and under pressure."""
+
+    @model_validator(mode="after")
+    def _has_its_sides(self) -> Self:
+        needed = {check.against for check in self.checks if check.against}
+        needed |= {"subject"} if self.sides or self.checks or self.counters else set()
+        if missing := needed - self.sides.keys():
+            raise ValueError(f"{self.name} lacks its side {missing.pop()!r}")
+        return self
 
     @property
     def family(self) -> str:

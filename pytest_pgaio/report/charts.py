@@ -5,6 +5,7 @@ import math
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -20,6 +21,8 @@ INK = "#010203"
 """Stands for the page's text colour."""
 # Okabe and Ito's palette, which colour-blind readers can tell apart; markers differ as well.
 LOOKS = (("#E69F00", "o"), ("#3A9AD9", "s"), ("#009E73", "^"), ("#CC79A7", "D"), ("#D55E00", "v"))
+USUAL = ("sync", "worker-3", "io_uring", "reference", "inline")
+"""These keep their looks from chart to chart."""
 STYLE = {
     **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor"), INK),
     **dict.fromkeys(("xtick.color", "ytick.color"), INK),
@@ -72,8 +75,15 @@ def _across(gates: list[GateRecord], parameter: str, label: str) -> Iterator[Cha
     groups: dict[str, list[GateRecord]] = defaultdict(list)
     for gate in gates:
         if gate.kind == "timed" and isinstance(gate.parameters.get(parameter), int | float):
-            keys = ("kind", "distribution", "cache", "range_size")
-            traits = [str(gate.parameters[key]) for key in keys if key in gate.parameters]
+            forms = {
+                "kind": "{}",
+                "distribution": "{}",
+                "cache": "{}",
+                "range_size": "ranges of {}",
+            }
+            traits = [
+                f.format(gate.parameters[k]) for k, f in forms.items() if k in gate.parameters
+            ]
             groups[", ".join([gate.family, *traits])].append(gate)
     for title, group in groups.items():
         lines: dict[str, dict[float, float]] = defaultdict(dict)
@@ -141,8 +151,9 @@ def _heat_map(cost: threshold.Costs) -> str:
 def _plot(lines: Lines, x: str, y: str, *, joined: bool = True, log: bool = False) -> str:
     def draw(axes: Axes) -> None:
         drawn = []
-        for number, points in enumerate(lines.values()):
-            colour, marker = LOOKS[number % len(LOOKS)]
+        spare = cycle([look for n, look in enumerate(LOOKS) if USUAL[n] not in lines] or LOOKS)
+        for label, points in lines.items():
+            colour, marker = LOOKS[USUAL.index(label)] if label in USUAL else next(spare)
             xs, style = sorted(points), "-" if joined else ""
             ys = [points[key] for key in xs]
             drawn += axes.plot(xs, ys, linestyle=style, color=colour, marker=marker, markersize=4)
@@ -156,13 +167,13 @@ def _plot(lines: Lines, x: str, y: str, *, joined: bool = True, log: bool = Fals
         top = max(value for points in lines.values() for value in points.values())
         axes.set(xlabel=x, ylabel=y, ylim=(0, 1.08 * top or 1))
         axes.grid(axis="y", color="#888888", alpha=0.25)
-        labels = [" " + printable(label)[:24] for label in lines]
+        labels = [printable(label)[:24] for label in lines]
         place: dict[str, Any] = {
             "loc": "lower left",
             "bbox_to_anchor": (-0.15, 1),
             "borderaxespad": 0.2,
         }
-        axes.legend(drawn, labels, ncols=3, handletextpad=0, columnspacing=1, **place)
+        axes.legend(drawn, labels, ncols=3, handletextpad=0.4, columnspacing=1, **place)
 
     return _svg(draw)
 

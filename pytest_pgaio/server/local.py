@@ -94,8 +94,10 @@ class LocalServer(Server):
     def io_workers(self) -> list[psutil.Process]:
         return [psutil.Process(pid) for pid in self._worker_pids]
 
-    def processes(self) -> list[psutil.Process]:
-        return [self.postmaster, *self.postmaster.children()]
+    def processes(self) -> Iterator[psutil.Process]:
+        """Children are listed after the postmaster has been dealt with, so none slips through."""
+        yield self.postmaster
+        yield from filter(reaper.is_alive, self.postmaster.children())
 
     def flush(self) -> None:
         self.sql("CHECKPOINT")
