@@ -29,6 +29,13 @@ def test_the_wheel_runs_the_suite_against_its_shipped_baselines(project, tmp_pat
     assert "PASS" in (project.path / "report.html").read_text()
 
 
+def test_a_bare_pytest_in_the_checkout_collects_the_gates_and_loads_nothing_of_the_tests():
+    command = [sys.executable, "-m", "pytest", "--io-method=all", "--co", "--trace-config"]
+    output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    assert "test_load[worker-3]" in output
+    assert "tests/conftest.py" not in output
+
+
 @pytest.mark.parametrize("example", re.findall(r"```python\n(.*?)```", DOCS, re.DOTALL), ids=len)
 def test_each_example_in_the_docs_runs(project, example):
     project.pytester.makepyfile(test_example=example)
