@@ -33,7 +33,7 @@ def start_busy(project, folder):
         # A shell's background job, as in CI, starts with Ctrl-C ignored.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    wait_until(lambda: list(folder.glob("*/tmp*/log.*")))
+    wait_until(lambda: any(log.stat().st_size for log in folder.glob("*/tmp*/log.*")))
     return run, reaper.processes_in(folder)
 
 
