@@ -46,7 +46,7 @@ def explain(gate: GateRecord) -> Explanation | None:
     rows += [["result", *(wording.amount(side.cost, gate.unit) for side in (ours, theirs))]]
     rows += _rows("{}", ours, theirs, _figures, wording.counter)
     rows += _rows("phase {}", ours, theirs, _phases, lambda _, value: wording.seconds(value))
-    rows += _rows("time in {}", ours, theirs, _waits, lambda _, value: wording.seconds(value))
+    rows += _rows("backend time, {}", ours, theirs, _waits, lambda _, value: wording.seconds(value))
     rows += [
         [f"setting {name}", ours.settings.get(name, "-"), theirs.settings.get(name, "-")]
         for name in sorted({*ours.settings, *theirs.settings})
