@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import ROOT, git
+from helpers import ROOT, git, wait_until
 
 from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.builds.source import CompileError, compile_tree, toolchain
@@ -88,6 +88,20 @@ def test_a_tree_is_built_once_and_a_failed_build_shows_its_log(tree, cache, caps
     (tree / "unit.c").write_text("#error the planted fault\n")
     with pytest.raises(CompileError, match="the planted fault"):
         compile_tree(cache, Checkout.at(tree))
+
+
+def test_an_interrupted_build_leaves_no_half_and_the_next_one_works(gates, tree, tmp_path):
+    hold, held = tmp_path / "hold", tmp_path / "held"
+    hold.touch()
+    with (tree / "install.sh").open("a") as script:
+        script.write(f'touch "{held}"; while [ -e "{hold}" ]; do sleep 0.1; done\n')
+    options = (f"--pgaio-source={tree}", "--pgaio-reference=HEAD", "-k", "counters")
+    with gates.start(*options) as run:
+        wait_until(held.exists)
+        run.kill()
+    hold.unlink()
+    assert gates.run(*options).ret == 0
+    assert gates.verdicts == {"counters[worker-3]": "pass"}
 
 
 def test_a_missing_tool_gives_the_install_line(monkeypatch, tmp_path):
