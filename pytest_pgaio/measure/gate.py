@@ -10,7 +10,7 @@ from ..errors import PgaioError, Unavailable
 from ..options.parse import for_gate
 from ..server.settings import Setup
 from ..workloads.base import Standalone, Workload
-from . import collapse, counter_checks, wording
+from . import collapse, counter_checks, notes, wording
 from .diagnosis import diagnose
 from .lab import Arm, Lab
 from .machine import is_noisy, watch_noise
@@ -56,7 +56,7 @@ class Measurement:
         self.record.noise = noise()
         self.record.gaps += [self.no_baseline] * self._lacks_baseline
         self._doubt_stored_bounds()
-        self._note_differing_settings()
+        self.record.notes += notes.differing_settings(self.record)
 
     def explain(self) -> None:
         """Watch both sides of a gate that did not pass. This never changes its verdict."""
@@ -149,8 +149,8 @@ class Measurement:
         else:
             shown_only = [wording.check_sentence(record, check) for check in record.checks[:1]]
             self._nothing_to_judge("".join(shown_only))
-        self._note_stalls()
-        self._note_round_trips()
+        record.notes += notes.stalls(record)
+        record.notes += notes.round_trips(record, self.plan.workload.round_trips, self.lab.managed)
 
     def _counters(self) -> None:
         record, options = self.record, self.lab.options
@@ -221,34 +221,3 @@ class Measurement:
             for check in failed:
                 self.record.verdict = check.outcome = "inconclusive"
             self.record.message += ", but the machine was too busy to be held to its baseline"
-
-    def _note_stalls(self) -> None:
-        sides = self.record.sides
-        for check in self.record.checks:
-            if check.outcome == "pass" and check.against and check.bound:
-                ours, theirs = (
-                    sum(sample.cost for sample in sides[role].samples[: check.ratio.pairs])
-                    for role in ("subject", check.against)
-                )
-                if ours / theirs > check.bound:
-                    self.record.notes.append(
-                        f"the typical pair passed, but total time is {ours / theirs:.2f}x "
-                        f"{sides[check.against].label}, over {check.bound:.2f}x: it had rare stalls"
-                    )
-
-    def _note_round_trips(self) -> None:
-        for side in self.record.sides.values():
-            if (managed := self.lab.managed.get(side.setup)) and side.cost:
-                latency = side.medians("metrics").get("latency mean, ms", side.cost * 1e3) / 1e3
-                if (share := self.plan.workload.round_trips * managed.round_trip / latency) > 0.33:
-                    self.record.notes.append(
-                        f"round trips of {wording.seconds(managed.round_trip)} to {side.label} are "
-                        f"{min(share, 1):.0%} of the latency and swamp it; run closer to the server"
-                    )
-
-    def _note_differing_settings(self) -> None:
-        if "reference" in self.arms:
-            ours, theirs = (self.arms[role].side.settings for role in ("subject", "reference"))
-            if differing := [name for name in ours if theirs.get(name, ours[name]) != ours[name]]:
-                changes = (f"{name} {theirs[name]} -> {ours[name]}" for name in differing)
-                self.record.notes.append(f"the builds differ in settings: {', '.join(changes)}")
