@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -18,7 +17,7 @@ from ..measure import wording
 from ..measure.record import GateRecord, read_record
 from ..process import run as run_program
 from ..server.workspace import machine_lock
-from .common import SUITE, say
+from .common import say, split_args, suite_command
 
 PAIRS = (60, 240)
 """An unclear step is measured again with more."""
@@ -66,10 +65,9 @@ class Bisection:
         # Only the builds count here: a fixed bound that both ends break must not end the step.
         options |= {"max-pairs": pairs, "budget": 10**9, "bound": "*=1000", "share": 10}
         workers = re.search(r"worker-(\d+)\]$", self.gate)
-        command = [*SUITE, "--io-method=all", f"--io-workers={workers[1] if workers else 3}"]
-        command += [f"--pgaio-{name}={value}" for name, value in options.items()]
+        pool = f"--io-workers={workers[1] if workers else 3}"
         done = subprocess.run(
-            [*command, *shlex.split(self.args)],
+            suite_command(options, pool, *split_args(self.args)),
             cwd=record.parent,
             capture_output=True,
             text=True,
@@ -81,10 +79,7 @@ class Bisection:
 
 
 def run(given: argparse.Namespace) -> int:
-    try:
-        shlex.split(given.args)
-    except ValueError as error:
-        raise PgaioError(f"--args: {error}") from None
+    split_args(given.args)  # Refused now, not after the first build.
     if given.step:
         try:
             step = Bisection(Checkout(given.checkout), given.gate, given.args)

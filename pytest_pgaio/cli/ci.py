@@ -1,7 +1,6 @@
 """What the GitHub action runs: find the merge base, run the gates, publish the result."""
 
 import argparse
-import shlex
 import subprocess
 import sys
 from contextlib import suppress
@@ -11,7 +10,7 @@ from ..builds.checkout import Checkout
 from ..errors import PgaioError, tail
 from ..measure.record import read_record
 from ..report import annotations, markdown
-from .common import SUITE, add_to_job_summary, publish_on_github, say
+from .common import add_to_job_summary, publish_on_github, say, split_args, suite_command
 
 UPSTREAM = "refs/remotes/pgaio-upstream"
 DEPTHS = (50, 1_000, 2**31 - 1)
@@ -33,20 +32,16 @@ def run(given: argparse.Namespace) -> int:
     output.mkdir(parents=True, exist_ok=True)
     record.unlink(missing_ok=True)
     try:
-        try:
-            extra = shlex.split(given.args)
-        except ValueError as error:
-            raise PgaioError(f"args: {error}") from None
+        extra = split_args(given.args)
         checkout = Checkout.at(given.source.absolute())
         base = fetch_merge_base(checkout, given.upstream, given.base)
         options = {"source": checkout.path, "reference": base, "profile": given.profile}
         options |= {"json": record, "html": output / "report.html", "logs": output / "logs"}
         options |= {"shard": given.shard} if given.shard not in ("", "1/1") else {}
-        command = [*SUITE, "--io-method=all", f"--junitxml={output / 'junit.xml'}"]
-        command += [f"--pgaio-{name}={value}" for name, value in options.items()]
+        junit = f"--junitxml={output / 'junit.xml'}"
         # From the output folder, so that pytest leaves nothing in the checkout.
         done = subprocess.run(
-            [*command, "-p", "no:cacheprovider", *extra],
+            suite_command(options, junit, "-p", "no:cacheprovider", *extra),
             cwd=output,
             stderr=subprocess.PIPE,
             text=True,

@@ -1,14 +1,28 @@
 """What several subcommands share."""
 
 import os
+import shlex
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
+from ..errors import PgaioError
 from ..measure.record import RunRecord
 from ..report.render import render
 from ..report.terminal import printable
 
-SUITE = (sys.executable, "-m", "pytest", "--pyargs", "pytest_pgaio.suite")
+SUITE = (sys.executable, "-m", "pytest", "--pyargs", "pytest_pgaio.suite", "--io-method=all")
+
+
+def suite_command(options: Mapping[str, object], *arguments: str) -> list[str]:
+    return [*SUITE, *(f"--pgaio-{name}={value}" for name, value in options.items()), *arguments]
+
+
+def split_args(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise PgaioError(f"--args: {error}") from None
 
 
 def say(line: str) -> None:
