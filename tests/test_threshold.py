@@ -75,6 +75,27 @@ def test_an_exported_grid_reads_back(tmp_path_factory, cells, bandwidth, latency
     assert read(tmp_path_factory.getbasetemp(), threshold.to_tsv(grid)) == grid
 
 
+def test_builds_are_compared_although_the_sides_do_not_straddle_the_threshold(
+    project, io_uring, never_combining
+):
+    project.write("""
+        def test_moved(gate):
+            sleep = "CASE current_setting('io_combine_limit') WHEN '8kB' THEN 0.1 ELSE 0 END"
+            def side(goes_async):
+                sql = f"SELECT count(*), pg_sleep({sleep}) FROM t"
+                inline = {"effective_io_concurrency": "1"}
+                return Query(sql, DATA, ["t"], settings=inline, goes_async=goes_async)
+            gate(side(True), against=side(False), at_most=1.10)
+    """)
+    builds = (never_combining, project.bindir)
+    for (subject, reference), verdict in ((builds, "fail"), (builds[::-1], "inconclusive")):
+        options = (f"--pgaio-bindir={subject}", f"--pgaio-reference={reference}")
+        project.run("--io-method=io_uring", *options)
+        gate = project.gate("moved")
+        assert (gate.verdict, [check.kind for check in gate.checks]) == (verdict, ["build"])
+        assert "stayed inline" in gate.message
+
+
 def test_a_real_grid_is_exported_and_analyzed_offline(project, io_uring, capsys):
     options = ("--io-method=io_uring", "--pgaio-gate=threshold_fio[one-core-*")
     sizes = ("--pgaio-size=fio_blocks=16", "--pgaio-size=fio_depth=1,16", "--pgaio-max-pairs=1")

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from ..builds.build import Build
-from ..errors import PgaioError, Unavailable
+from ..errors import PgaioError, Unavailable, Undecided
 from ..options.parse import for_gate
 from ..server.settings import Setup
 from ..workloads.base import Standalone, Workload
+from ..workloads.query import Reader
 from . import collapse, counter_checks, notes, wording
 from .diagnosis import diagnose
 from .lab import Arm, Lab
@@ -123,6 +124,27 @@ class Measurement:
         return [replace(trial, alpha=self.alpha / comparisons) for trial in trials]
 
     def _timed(self) -> None:
+        try:
+            self._rounds()
+        except Undecided as error:
+            if "reference" not in self.arms:
+                raise
+            self._builds_only()
+            if self.record.verdict != "fail":
+                self.record.verdict = "inconclusive"
+            self.record.message += f"; {error}"
+
+    def _builds_only(self) -> None:
+        """A patch that moves io_uring's threshold spoils the control, and may well cost time."""
+        self.arms.pop("control", None)
+        self.record.sides.pop("control", None)
+        for role, arm in self.arms.items():
+            arm.side.samples.clear()
+            if isinstance(arm.workload, Reader):
+                self.arms[role] = replace(arm, workload=replace(arm.workload, goes_async=None))
+        self._rounds()
+
+    def _rounds(self) -> None:
         record, trials = self.record, self._trials()
         shown = time.monotonic()
 
