@@ -90,7 +90,9 @@ def test_a_stored_ratio_judges_only_its_own_testbed_and_times_only_on_request(pr
     assert "from the stored 1.00x" in project.run().text
     assert project.verdicts == {"ratio[worker-3]": "fail"}
     project.pytester.makeconftest(quiet.replace("2", "-1.0"))
-    assert "too busy to be held to its baseline" in project.run().text
+    text = project.run().text
+    assert "too busy to be held to its baseline" in text
+    assert "more pairs" not in text
     assert project.verdicts == {"ratio[worker-3]": "inconclusive"}
     project.pytester.makeconftest(quiet)
     assert "no baseline for this testbed" in project.run("--pgaio-testbed=other").text

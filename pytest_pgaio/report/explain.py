@@ -135,13 +135,16 @@ def _remarks(gate: GateRecord, check: Check | None) -> list[str]:
         noisy = is_noisy(gate.noise)
         shares = ", ".join(f"{name} {share:.0%}" for name, share in gate.noise.items())
         remarks.append(f"{'the machine was noisy' if noisy else 'machine'}: {shares}")
-    if check and check.outcome == "inconclusive" and "too busy" not in gate.message:
-        remarks.append(
-            f"about {check.more_pairs} more pairs would settle it; "
-            "see --pgaio-budget and --pgaio-max-pairs"
-            if check.more_pairs
-            else "the ratio is so near its bound that more pairs are unlikely to settle it"
-        )
+    if check and check.bound and check.outcome == "inconclusive":
+        if check.more_pairs:
+            remarks.append(
+                f"about {check.more_pairs} more pairs would settle it; "
+                "see --pgaio-budget and --pgaio-max-pairs"
+            )
+        elif check.ratio.low <= check.bound:
+            remarks.append(
+                "the ratio is so near its bound that more pairs are unlikely to settle it"
+            )
     return remarks
 
 
