@@ -62,7 +62,9 @@ class Reader(Workload):
             "SELECT set_config(unnest(%s::text[]), unnest(%s::text[]), false)",
             [list(wanted), list(wanted.values())],
         )
-        # Planning also loads the catalogs, so the timed run reads only its tables.
+        # Counting and planning load catalogs now, so that the timed run reads only its tables.
+        if server.owned:
+            counters.reading(server)
         if (node := self.plan_node()) and node not in (plan := self.plan(server)):
             raise PgaioError(f"expected {node!r} in the plan, got:\n{plan}")
 
