@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .workloads.base import Dataset as Dataset
     from .workloads.base import Sample as Sample
     from .workloads.base import Workload as Workload
+    from .workloads.dead_rows import DeadRowVacuum as DeadRowVacuum
     from .workloads.fio import FioRead as FioRead
     from .workloads.full_scan import FullScan as FullScan
     from .workloads.load import PgbenchLoad as PgbenchLoad
@@ -30,6 +31,7 @@ _HOMES = {
     "ConnectionChurn": "workloads.sessions",
     "CounterGate": "plugin.gates",
     "Dataset": "workloads.base",
+    "DeadRowVacuum": "workloads.dead_rows",
     "FioRead": "workloads.fio",
     "FullScan": "workloads.full_scan",
     "Gate": "plugin.gates",

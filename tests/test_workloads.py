@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import pytest_pgaio as api
 from pytest_pgaio.builds.conda import tool
 from pytest_pgaio.errors import PgaioError, Undecided
+from pytest_pgaio.measure import counter_checks
 from pytest_pgaio.measure.lab import Arm
 from pytest_pgaio.measure.record import Side
 from pytest_pgaio.options.profiles import PROFILES
@@ -57,9 +58,21 @@ def test_the_workers_share_shows_who_read(lab):
     assert not_ahead < 0.1 < 0.5 < ahead
 
 
-@pytest.mark.parametrize("command", ["vacuum", "analyze", "prewarm"])
+@pytest.mark.parametrize("command", ["vacuum", "analyze", "prewarm", "amcheck"])
 def test_maintenance_reads_the_whole_table(lab, command):
     assert lab.sample(arm(lab, api.Maintenance(command))).metrics["bytes read"] > 15 * 2**20
+
+
+@pytest.mark.parametrize("index", ["btree", "gist", "spgist"])
+def test_vacuum_of_dead_rows_reads_the_index_and_the_heap_twice_each_time(lab, index):
+    vacuum = arm(lab, api.DeadRowVacuum(index), "sync")
+    samples = [lab.sample(vacuum) for _ in range(3)]
+    with lab.serving(vacuum) as server:
+        heap, indexes = server.sql(
+            "SELECT pg_relation_size('vacuumed'), pg_indexes_size('vacuumed')"
+        )[0]
+    assert samples[-1].metrics["bytes read"] == pytest.approx(2 * heap + indexes, rel=0.05)
+    assert counter_checks.steady(samples).keys() == {"reads", "bytes a read"}
 
 
 def test_full_scans_report_a_hit_ratio_for_each_table(lab):

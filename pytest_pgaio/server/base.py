@@ -81,6 +81,9 @@ class Server:
         if state == "cold":
             raise Unavailable("the cache of a server that we do not own cannot be made cold")
 
+    def add_extension(self, name: str) -> None:
+        raise Unavailable(f"{name} needs a superuser")
+
     def flush(self) -> None:
         """Write out what earlier work left dirty, where that is allowed."""
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import psycopg
+from psycopg.sql import SQL, Identifier
 
 from ..builds.build import Build
 from ..errors import PgaioError, Unavailable, Undecided, tail
@@ -98,6 +99,11 @@ class LocalServer(Server):
         """Children are listed after the postmaster has been dealt with, so none slips through."""
         yield self.postmaster
         yield from filter(reaper.is_alive, self.postmaster.children())
+
+    def add_extension(self, name: str) -> None:
+        if not self.launch.build.has_module(name):
+            raise Unavailable(f"this build has no {name}; install PostgreSQL's contrib")
+        self.sql(SQL("CREATE EXTENSION IF NOT EXISTS {}").format(Identifier(name)))
 
     def flush(self) -> None:
         self.sql("CHECKPOINT")

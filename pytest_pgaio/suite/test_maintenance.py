@@ -1,16 +1,24 @@
-"""VACUUM, ANALYZE and pg_prewarm."""
+"""VACUUM, ANALYZE, pg_prewarm and amcheck."""
 
 import pytest
 
-from pytest_pgaio import CounterGate, Gate, Maintenance
+from pytest_pgaio import CounterGate, DeadRowVacuum, Gate, Maintenance
 
-commands = pytest.mark.parametrize("command", ["vacuum", "analyze", "prewarm"])
+commands = pytest.mark.parametrize("command", ["vacuum", "analyze", "prewarm", "amcheck"])
 
 
-@pytest.mark.pgaio(smoke=["vacuum-worker*"])
+@pytest.mark.pgaio(
+    smoke=["vacuum-worker*"], quick=["vacuum-*", "analyze-*", "prewarm-*", "*worker*"]
+)
 @commands
 def test_maintenance_counters(counter_gate: CounterGate, command: str) -> None:
     counter_gate(Maintenance(command))
+
+
+@pytest.mark.pgaio(smoke=[], quick=["*worker*"])
+@pytest.mark.parametrize("index", ["btree", "gist", "spgist"])
+def test_maintenance_index_counters(counter_gate: CounterGate, index: str) -> None:
+    counter_gate(DeadRowVacuum(index))
 
 
 @pytest.mark.pgaio(

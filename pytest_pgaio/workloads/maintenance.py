@@ -1,10 +1,9 @@
-"""VACUUM, ANALYZE and pg_prewarm, which read through the same streams as scans."""
+"""VACUUM, ANALYZE, pg_prewarm and amcheck, which read through the same streams as scans."""
 
 from dataclasses import dataclass
 
-from ..errors import Unavailable, unknown
+from ..errors import unknown
 from ..server.base import Server
-from ..server.local import LocalServer
 from .base import Dataset, size
 from .query import Reader
 from .scan import scan_data
@@ -14,7 +13,9 @@ COMMANDS = {
     "vacuum": "VACUUM (DISABLE_PAGE_SKIPPING) scanned",
     "analyze": "ANALYZE scanned",
     "prewarm": "SELECT pg_prewarm('scanned')",
+    "amcheck": "SELECT * FROM verify_heapam('scanned')",
 }
+EXTENSIONS = {"prewarm": "pg_prewarm", "amcheck": "amcheck"}
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,6 @@ class Maintenance(Reader):
         return 0.9 * min(self.megabytes * 2**20, 30_000 * 8192)
 
     def reset(self, server: Server) -> None:
-        if self.command == "prewarm":
-            if not isinstance(server, LocalServer):
-                raise Unavailable("pg_prewarm needs a superuser")
-            if not server.launch.build.has_module("pg_prewarm"):
-                raise Unavailable("this build has no pg_prewarm; install PostgreSQL's contrib")
-            server.sql("CREATE EXTENSION IF NOT EXISTS pg_prewarm")
+        if extension := EXTENSIONS.get(self.command):
+            server.add_extension(extension)
         super().reset(server)
