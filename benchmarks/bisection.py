@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from scorecard import PLANTS, STREAM, copy_as_repository, git, plant
+from plants import PLANTS, STREAM, copy_as_repository, git, plant
 
 CULPRIT, BROKEN = 11, 8
 

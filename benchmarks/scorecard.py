@@ -8,14 +8,15 @@ import argparse
 import multiprocessing
 import os
 import random
-import shutil
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+
+from plants import FURTHER, PLANTS, copy_as_repository, git, plant
 
 from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.builds.source import compile_tree
@@ -23,65 +24,7 @@ from pytest_pgaio.cache import Cache
 from pytest_pgaio.measure.record import read_record
 from pytest_pgaio.report.explain import explain
 
-
-class Plant(NamedTuple):
-    file: str
-    old: str
-    new: str
-    exit_code: int | None
-
-
-STREAM = "storage/aio/read_stream.c"
-ASYNC_RULE = "if (in_flight_before > 4 && (ioh->flags & PGAIO_HF_BUFFERED))"
-PLANTS = {
-    "no-combining": Plant(
-        STREAM, "stream->io_combine_limit = io_combine_limit;", "stream->io_combine_limit = 1;", 1
-    ),
-    "no-look-ahead": Plant(STREAM, "max_ios = Min(max_ios, PG_INT16_MAX);", "max_ios = 0;", 1),
-    "sleepy-workers": Plant(
-        "storage/aio/method_worker.c",
-        "\t\t\tpgaio_io_perform_synchronously(ioh);",
-        "\t\t\tpg_usleep(500);\n\t\t\tpgaio_io_perform_synchronously(ioh);",
-        1,
-    ),
-    "unbuffered-copy": Plant(
-        "commands/copyfrom.c", "MAX_BUFFERED_TUPLES\t\t1000", "MAX_BUFFERED_TUPLES\t\t1", 1
-    ),
-    "slow-commit": Plant(
-        "access/transam/xact.c",
-        "\t\tXLogFlush(XactLastRecEnd);",
-        "\t\tpg_usleep(400);\n\t\tXLogFlush(XactLastRecEnd);",
-        1,
-    ),
-    "never-async": Plant("storage/aio/method_io_uring.c", ASYNC_RULE, "if (false)", None),
-    "always-async": Plant("storage/aio/method_io_uring.c", ASYNC_RULE, "if (true)", None),
-    "harmless": Plant(
-        STREAM,
-        "max_ios = Min(max_ios, PG_INT16_MAX);",
-        'max_ios = Min(max_ios, PG_INT16_MAX);\n\telog(DEBUG5, "stream of %d", max_ios);',
-        0,
-    ),
-}
-
-
-def git(tree: Path, *arguments: str) -> None:
-    identity = ["-c", "user.name=scorecard", "-c", "user.email=scorecard@example.invalid"]
-    subprocess.run(["git", "-C", tree, *identity, *arguments], check=True)
-
-
-def copy_as_repository(source: Path, tree: Path) -> None:
-    shutil.copytree(source, tree, symlinks=True, ignore=shutil.ignore_patterns(".git"))
-    git(tree, "init", "--quiet", "--initial-branch=master")
-    git(tree, "add", "--all", "--force")
-    git(tree, "commit", "--quiet", "--message=Plain PostgreSQL")
-
-
-def plant(tree: Path, change: Plant) -> None:
-    path = tree / "src" / "backend" / change.file
-    text = path.read_text()
-    if text.count(change.old) != 1:
-        sys.exit(f"{path} does not hold {change.old!r} once; expected PostgreSQL 18")
-    path.write_text(text.replace(change.old, change.new))
+CHANGES = PLANTS | FURTHER
 
 
 def disturb(folder: Path, seed: int, parent: int) -> None:
@@ -98,27 +41,35 @@ def disturb(folder: Path, seed: int, parent: int) -> None:
 
 
 def run_suite(name: str, tree: Path, output: Path, extra: list[str]) -> bool:
-    """Prints a row of the scorecard, and returns whether the exit code was the expected one."""
+    """Prints a row of the scorecard, and returns whether it is as expected."""
     command = [sys.executable, "-m", "pytest", "--pyargs", "pytest_pgaio.suite", "--io-method=all"]
     command += [f"--pgaio-source={tree}", f"--pgaio-json={output}.json", *extra]
+    record, change = Path(f"{output}.json"), CHANGES[name]
+    record.unlink(missing_ok=True)
     started = time.monotonic()
     with open(f"{output}.log", "w") as log:
         code = subprocess.run(command, stdout=log, stderr=log).returncode
     seconds = time.monotonic() - started
-    run = read_record(Path(f"{output}.json"))
+    if not record.exists():
+        sys.exit(f"{name}: no gate ran; see {output}.log")
+    run = read_record(record)
     failed = [gate for gate in run.gates if gate.verdict in ("fail", "error")]
-    print(f"{name}: exit {code} in {seconds:.0f} s, {dict(run.counts())}")
+    unfit = [g for g in failed if g.verdict == "error" or not re.search(change.gates, g.name)]
+    expected = change.exit_code in (None, code) and not unfit
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in run.counts().items())
+    print(f"{name}: exit {code} in {seconds:.0f} s; {counts}{'' if expected else '; UNEXPECTED'}")
     for gate in failed:
         why = explain(gate)
-        print(f"    {gate.name}: {gate.message}. {why.lead if why else ''}")
+        mark = "DOES NOT FIT: " * (gate in unfit)
+        print(f"    {mark}{gate.name}: {gate.message}. {why.lead if why else ''}")
     sys.stdout.flush()
-    return PLANTS[name].exit_code in (None, code)
+    return expected
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("source", type=Path, help="a PostgreSQL 18 source tree")
-    parser.add_argument("--only", nargs="+", choices=PLANTS, default=list(PLANTS))
+    parser.add_argument("--only", nargs="+", choices=CHANGES, default=list(PLANTS))
     parser.add_argument("--runs", type=int, default=1, help="runs of each change")
     parser.add_argument("--disturb", action="store_true", help="add a bursty CPU and disk load")
     parser.add_argument("-x", action="store_true", help="stop each run at its first failure")
@@ -131,7 +82,7 @@ def main() -> int:
         copy_as_repository(given.source, tree)
         for name in given.only:
             git(tree, "checkout", "--quiet", ".")
-            plant(tree, PLANTS[name])
+            plant(tree, CHANGES[name])
             with closing(Cache(lambda line: print(line, file=sys.stderr))) as cache:
                 for revision in ("HEAD", None):
                     compile_tree(cache, Checkout.at(tree), revision)
