@@ -47,6 +47,16 @@ def test_clear_cases_are_decided_and_the_interval_covers_the_truth(noise, factor
     assert sum(r.low <= factor <= r.high for r in results) / len(results) >= 0.9
 
 
+def test_bursts_that_hit_a_fifth_of_the_samples_still_leave_a_verdict():
+    rng = random.Random(18)
+
+    def cost():
+        return math.exp(rng.gauss(0, 0.03)) * (rng.uniform(2, 8) if rng.random() < 0.2 else 1)
+
+    results = [judge((cost(), cost()) for _ in range(120)) for _ in range(200)]
+    assert share(results, "pass") >= 0.95
+
+
 def test_it_reads_only_the_pairs_that_it_needs():
     counter = itertools.count()
     result = judge((2.0, 1.0) for _ in counter)

@@ -15,9 +15,10 @@ from typing import Literal
 Outcome = Literal["pass", "fail", "inconclusive"]
 
 FALSE_PASS = 0.05
-# (scale of a log-ratio, stake). Wealth is split over a quiet, a usual and a noisy machine. The
-# payoff tanh(x / scale) is the best bet against a Gaussian shift, and bounds what one stall costs.
-BETS = ((0.04, 0.9), (0.2, 0.8), (0.3, 0.9))
+# (scale of a log-ratio, stake). Wealth is split over a quiet machine, a noisy one, and one
+# whose bursts throw pairs far to either side and would ruin a high stake. The payoff
+# tanh(x / scale) is the best bet against a Gaussian shift, and bounds what one stall costs.
+BETS = ((0.04, 0.9), (0.25, 0.85), (0.1, 0.4))
 # Real pairs are never perfectly fair: an excess of half a percent is not evidence of a failure.
 SLACK = 0.005
 
