@@ -170,7 +170,8 @@ class Runner:
         record.seconds = time.monotonic() - started
         record.sampling_seconds = self.lab.sampling_seconds - sampled
         if plan.kind != "counter":
-            self._budget.charge(record.seconds)
+            over = any(c.outcome and c.bound and c.ratio.value > c.bound for c in record.checks)
+            self._budget.charge(record.seconds, over_bound=over)
 
     def save(self) -> None:
         """Also called after each gate, so that a killed run leaves what it had finished."""

@@ -63,9 +63,16 @@ def test_gates_that_use_all_they_get_stay_within_the_run_budget():
     budget, grants = Budget(240, 30), []
     for _ in range(30):
         grants.append(budget.grant())
-        budget.charge(1000)
+        budget.charge(1000, over_bound=True)
     assert min(grants) > 0
     assert sum(grants) == pytest.approx(240)
+
+
+def test_what_a_green_gate_takes_past_its_grant_comes_out_of_the_others():
+    budget = Budget(240, 3)
+    budget.grant()
+    budget.charge(200, over_bound=False)
+    assert budget.grant() <= 40
 
 
 def test_the_published_series_is_a_collapse_and_a_control_that_shares_it_blames_storage():

@@ -118,9 +118,8 @@ class Budget:
         self._granted = self._left * min(3 / gates, (gates + 1) / (2 * gates))
         return self._granted
 
-    def charge(self, seconds: float) -> None:
-        """Time past the grant went to a gate that was heading for red, and is not held against
-        the others."""
-        self._left -= min(seconds, self._granted)
+    def charge(self, seconds: float, *, over_bound: bool) -> None:
+        """What a gate over its bound took past its grant is not held against the others."""
+        self._left = max(0, self._left - (min(seconds, self._granted) if over_bound else seconds))
         self._gates -= 1
         self._granted = 0
