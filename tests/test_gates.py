@@ -153,6 +153,8 @@ def test_quick_holds_thirty_timed_gates_after_the_counter_gates(project):
     timed = [name for name in names if "counters" not in name]
     assert 0 < len(timed) <= 30
     assert names[-len(timed) :] == timed
+    under_worker = ["worker" in name for name in names[: -len(timed)]]
+    assert under_worker == sorted(under_worker, reverse=True)
     for word in ("load", "scan", "maintenance", "tpcb", "read_only", "workers", "threshold"):
         assert any(word in name for name in timed)
 

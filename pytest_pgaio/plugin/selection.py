@@ -37,6 +37,15 @@ def setup_of(item: object) -> Setup | None:
     return setup
 
 
+def turn(item: pytest.Item) -> int:
+    """Plain tests, counter gates, timed gates. Workers show every counter, so with their gates
+    first, -x has soon tried each read stream."""
+    if not is_gate(item):
+        return 0
+    setup = setup_of(item)
+    return 3 if is_timed(item) else 1 if setup and setup.method == "worker" else 2
+
+
 def marked(node: pytest.Item) -> dict[str, Any]:
     marks = reversed(list(node.iter_markers("pgaio")))
     return {key: value for mark in marks for key, value in mark.kwargs.items()}

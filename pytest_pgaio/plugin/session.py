@@ -117,7 +117,7 @@ class Session:
                     selection.check_patterns(getattr(options, name), self._names, certain=certain)
             chosen = [
                 item
-                for item in sorted(items, key=lambda item: is_gate(item) + is_timed(item))
+                for item in sorted(items, key=selection.turn)
                 if not options.gate or any(matches(p, name_of(item)) for p in options.gate)
             ]
             gates = [item for item in chosen if is_gate(item)]
