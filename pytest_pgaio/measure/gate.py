@@ -52,7 +52,7 @@ class Measurement:
         for arm in self.arms.values():
             self.lab.prepare(arm)
         kinds = {"timed": self._timed, "counter": self._counters, "sustained": self._sustained}
-        noise = watch_noise(lambda: self.lab.lulls.waited)
+        noise = watch_noise()
         kinds[self.plan.kind]()
         self.record.noise = noise()
         self.record.gaps += [self.no_baseline] * self._lacks_baseline
@@ -178,7 +178,7 @@ class Measurement:
         record, options = self.record, self.lab.options
         for _ in range(counter_checks.RUNS):
             for arm in self.arms.values():
-                self.lab.sample(arm, timed=False)
+                self.lab.sample(arm)
         samples = record.sides["subject"].samples
         if not counter_checks.counters_of(samples[0].metrics):
             raise PgaioError(f"{type(self.plan.workload).__name__} reports no I/O counters")

@@ -22,7 +22,6 @@ from ..server.pagecache import drop
 from ..server.settings import Setup
 from ..server.workspace import Workspace
 from ..workloads.base import Dataset, Sample, Standalone, Workload
-from .lull import Lulls
 from .record import Side
 
 
@@ -47,7 +46,6 @@ class Lab:
         stack.callback(self.workspace.close)
         self.clusters = Clusters(cache, self.workspace)
         self.cgroup = Cgroup(self.workspace, options.cgroup)
-        self.lulls = Lulls()
         self.sampling_seconds = 0.0
         self.first_sample: float | None = None
         self.managed: dict[str, Managed] = {}
@@ -101,24 +99,19 @@ class Lab:
         else:
             self._cluster(arm)
 
-    def sample(self, arm: Arm, *, timed: bool = True) -> Sample:
-        started, waited = time.monotonic(), self.lulls.waited
-        workload, timeout = arm.workload, self._timeout(arm.workload)
-        # The server's deadline runs on while we wait.
-        patience = min(self.options.profile.patience, timeout / 10)
+    def sample(self, arm: Arm) -> Sample:
+        started = time.monotonic()
+        workload = arm.workload
         if isinstance(workload, Standalone):
             program = str(tool(self.cache, "fio"))
-            self.lulls.wait(patience)
-            sample = workload.run_alone(self.workspace, program, timeout)
+            sample = workload.run_alone(self.workspace, program, self._timeout(workload))
         else:
             with self.serving(arm) as server:
                 workload.reset(server)
-                if timed:
-                    self.lulls.wait(patience)
                 sample = workload.run(server)
         self._check_answer(arm, sample.answer)
         arm.side.samples.append(sample)
-        self.sampling_seconds += time.monotonic() - started - (self.lulls.waited - waited)
+        self.sampling_seconds += time.monotonic() - started
         self.first_sample = self.first_sample or time.time()
         return sample
 

@@ -35,10 +35,9 @@ def describe(data: Path, testbed: str | None, limits: str | None) -> Machine:
     )
 
 
-def watch_noise(waited: Callable[[], float] = lambda: 0) -> Callable[[], dict[str, float]]:
+def watch_noise() -> Callable[[], dict[str, float]]:
     """Returns a function that gives the machine's noise from now until it is called."""
     started, cpu, stalls, others = time.monotonic(), psutil.cpu_times(), _stalls(), _others()
-    waited_before = waited()
 
     def noise() -> dict[str, float]:
         now, elapsed = psutil.cpu_times(), time.monotonic() - started
@@ -48,7 +47,6 @@ def watch_noise(waited: Callable[[], float] = lambda: 0) -> Callable[[], dict[st
             STEAL: (getattr(now, "steal", 0) - getattr(cpu, "steal", 0)) / capacity,
             OTHERS: min(1, used / capacity),
             **{name: (total - stalls[name]) / elapsed for name, total in _stalls().items()},
-            "waiting for a lull": (waited() - waited_before) / elapsed,
         }
 
     return noise

@@ -106,7 +106,7 @@ class GateRecord(Model):
     seconds: float = 0
     sampling_seconds: float = 0
     noise: dict[str, float] = {}
-    """Shares of the gate's time: CPU stolen, used by others, under pressure, and waited out."""
+    """Shares of the gate's time: CPU stolen by the host, used by others, and under pressure."""
 
     @model_validator(mode="after")
     def _has_its_sides(self) -> Self:

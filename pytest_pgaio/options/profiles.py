@@ -52,20 +52,19 @@ class Profile:
     """How many timed gates it holds under --io-method=all."""
     gate_seconds: float
     baseline_pairs: int
-    patience: float
-    """The longest that a sample waits for a lull."""
 
     def budget(self, timed: int, *, reference: bool) -> float:
         """Seconds for all timed gates of a green run. A few gates alone may use all of it."""
         return self.gate_seconds * max(timed, self.gates) * (2 if reference else 1)
 
 
-def _column(index: int) -> dict[str, Size]:
-    return {size: values[index] for size, values in _SIZES.items()}
+def _profile(column: int, name: str, gates: int, seconds: float, pairs: int) -> Profile:
+    sizes = {size: values[column] for size, values in _SIZES.items()}
+    return Profile(name, sizes, gates, seconds, pairs)
 
 
 PROFILES = {
-    "smoke": Profile("smoke", _column(0), 7, 5, 12, patience=0),
-    "quick": Profile("quick", _column(1), 30, 8, 16, patience=3),
-    "full": Profile("full", _column(2), 1, math.inf, 12, patience=3),
+    "smoke": _profile(0, "smoke", 7, 5, 12),
+    "quick": _profile(1, "quick", 30, 8, 16),
+    "full": _profile(2, "full", 1, math.inf, 12),
 }
