@@ -10,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from pytest_pgaio.cli.common import suite_command
 from pytest_pgaio.measure.record import RunRecord, read_record
 from pytest_pgaio.report.render import render
 
@@ -33,8 +34,7 @@ def import_cost() -> None:
 
 def run_profile(profile: str, limit: float) -> RunRecord:
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "pytest", "--pyargs", "pytest_pgaio.suite"]
-        command += ["--io-method=all", f"--pgaio-profile={profile}", "--pgaio-json=run.json"]
+        command = suite_command({"profile": profile, "json": "run.json"})
         started = time.monotonic()
         code = subprocess.run(command, cwd=folder, stdout=sys.stderr).returncode
         seconds = time.monotonic() - started

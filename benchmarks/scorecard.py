@@ -21,6 +21,7 @@ from plants import FURTHER, PLANTS, copy_as_repository, git, plant
 from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.builds.source import compile_tree
 from pytest_pgaio.cache import Cache
+from pytest_pgaio.cli.common import suite_command
 from pytest_pgaio.measure.record import read_record
 from pytest_pgaio.report.explain import explain
 
@@ -42,9 +43,8 @@ def disturb(folder: Path, seed: int, parent: int) -> None:
 
 def run_suite(name: str, tree: Path, output: Path, extra: list[str]) -> bool:
     """Prints a row of the scorecard, and returns whether it is as expected."""
-    command = [sys.executable, "-m", "pytest", "--pyargs", "pytest_pgaio.suite", "--io-method=all"]
-    command += [f"--pgaio-source={tree}", f"--pgaio-json={output}.json", *extra]
     record, change = Path(f"{output}.json"), CHANGES[name]
+    command = suite_command({"source": tree, "json": record}, *extra)
     record.unlink(missing_ok=True)
     started = time.monotonic()
     with open(f"{output}.log", "w") as log:
