@@ -26,6 +26,8 @@ MESON_OPTIONS = (
     "-Dcassert=false",
     "--auto-features=disabled",
 )
+LINE_TABLES = "-g1"
+"""Says which lines have code, and changes none of it."""
 INSTALL_LINE = (
     "apt-get install gcc meson ninja-build flex bison pkg-config perl liburing-dev "
     "(on Fedora: dnf install gcc meson ninja-build flex bison pkgconf perl liburing-devel)"
@@ -73,7 +75,7 @@ def toolchain() -> str:
     if missing:
         raise PgaioError(f"building PostgreSQL needs {', '.join(missing)}; run {INSTALL_LINE}")
     flags = [os.environ.get(name, "") for name in ("CFLAGS", "CPPFLAGS", "LDFLAGS")]
-    return digest_of([run([*compiler, "--version"]), *flags, *MESON_OPTIONS])
+    return digest_of([run([*compiler, "--version"]), *flags, *MESON_OPTIONS, LINE_TABLES])
 
 
 def _new_area(area: Path) -> None:
@@ -133,7 +135,7 @@ def _step(cache: Cache, area: Path, lock: int, command: Sequence[str]) -> None:
         process = subprocess.Popen(
             command,
             cwd=area,
-            env=environment(),
+            env=environment() | {"CFLAGS": f"{LINE_TABLES} {os.environ.get('CFLAGS', '')}"},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
