@@ -16,9 +16,9 @@ from plants import Plant, copy_as_repository, git, plant
 
 from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.builds.source import compile_tree
-from pytest_pgaio.cache import Cache
 from pytest_pgaio.record.run import read_record
-from pytest_pgaio.stats.precision import Interval
+from pytest_pgaio.system.cache import Cache
+from pytest_pgaio.verdict.precision import Interval
 
 VERIFYING = "if (DataChecksumsEnabled())\n\t\t{\n\t\t\tchecksum = pg_checksum_page("
 NO_CHECKSUMS = Plant(

@@ -17,9 +17,9 @@ from plants import EXACT, PLANTS, WORKER, Plant, copy_as_repository, git, plant
 
 from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.builds.source import compile_tree
-from pytest_pgaio.cache import Cache
 from pytest_pgaio.cli.common import suite_command
 from pytest_pgaio.record.run import read_record
+from pytest_pgaio.system.cache import Cache
 
 PATCHES = sorted(Path(__file__).with_name("like19").glob("*.patch"))
 TRY_LOCK = "if (!LWLockConditionalAcquire(AioWorkerSubmissionQueueLock, LW_EXCLUSIVE))"

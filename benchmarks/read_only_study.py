@@ -12,13 +12,13 @@ from dataclasses import dataclass
 
 from pytest_pgaio import ReadOnly
 from pytest_pgaio.builds.conda import provision
-from pytest_pgaio.cache import Cache
-from pytest_pgaio.hosts.base import Variant
-from pytest_pgaio.hosts.lab import Lab
 from pytest_pgaio.options.table import parse_options
-from pytest_pgaio.server.settings import Setup
-from pytest_pgaio.server.workspace import machine_lock
-from pytest_pgaio.stats.judge import estimate
+from pytest_pgaio.servers.host import Variant
+from pytest_pgaio.servers.hosts import Hosts
+from pytest_pgaio.servers.settings import Setup
+from pytest_pgaio.servers.workspace import machine_lock
+from pytest_pgaio.system.cache import Cache
+from pytest_pgaio.verdict.judge import estimate
 
 METHODS = ("sync", "worker", "io_uring")
 TRANSACTIONS = {(100, 1): 8, (100, 10): 40, (10_000, 1): 80, (10_000, 10): 400}
@@ -33,13 +33,15 @@ class Cold(ReadOnly):
         server.set_cache("cold", [f"sbtest{n + 1}" for n in range(self.tables)])
 
 
-def cell(lab, old, workload, rounds):
+def cell(hosts, old, workload, rounds):
     variants = [Variant("17", "17", old, Setup("sync"), workload)]
-    variants += [Variant(name, name, lab.subject, Setup.named(name), workload) for name in METHODS]
+    variants += [
+        Variant(name, name, hosts.subject, Setup.named(name), workload) for name in METHODS
+    ]
     costs = {variant.name: [] for variant in variants}
     for _ in range(rounds):
         random.shuffle(variants)
-        for variant, taken in zip(variants, lab.local.sample(variants), strict=True):
+        for variant, taken in zip(variants, hosts.local.sample(variants), strict=True):
             costs[variant.name].append(taken.sample.cost)
     yield f"{1 / statistics.median(costs['17']):,.0f}"
     for name in METHODS:
@@ -58,10 +60,10 @@ def main():
     for latency in given.latencies:
         options = parse_options({"latency": latency})
         with machine_lock(print), ExitStack() as stack:
-            lab = Lab(options, cache, new, stack)
+            hosts = Hosts(options, cache, new, stack)
             for (span, clients), transactions in TRANSACTIONS.items():
                 workload = Cold(clients, span, rows=200_000, transactions=transactions)
-                figures = cell(lab, old, workload.sized(options.sizes), given.rounds)
+                figures = cell(hosts, old, workload.sized(options.sizes), given.rounds)
                 print(f"| {latency} | {span:,} | {clients} |", " | ".join(figures), "|", flush=True)
 
 

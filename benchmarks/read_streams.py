@@ -16,11 +16,11 @@ from plants import copy_as_repository
 from pytest_pgaio import CODE_PATHS
 from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.builds.source import compile_tree
-from pytest_pgaio.cache import Cache
-from pytest_pgaio.hosts.base import Variant
-from pytest_pgaio.hosts.lab import Lab
 from pytest_pgaio.options.table import Options
-from pytest_pgaio.server.settings import Setup
+from pytest_pgaio.servers.host import Variant
+from pytest_pgaio.servers.hosts import Hosts
+from pytest_pgaio.servers.settings import Setup
+from pytest_pgaio.system.cache import Cache
 
 DOC = Path(__file__).parents[1] / "docs" / "counters.md"
 CALL = re.compile(r"= read_stream_begin_\w+\(")
@@ -51,7 +51,7 @@ def reached(tree: Path) -> dict[str, set[str]]:
     with closing(Cache(print)) as cache, ExitStack() as stack:
         build = compile_tree(cache, Checkout.at(tree))
         variant = Variant("all", "all", build, Setup("sync"), CODE_PATHS["copy"], timed=False)
-        server = stack.enter_context(Lab(Options(), cache, build, stack).local.serving(variant))
+        server = stack.enter_context(Hosts(Options(), cache, build, stack).local.serving(variant))
         for name, path in CODE_PATHS.items():
             path.reset(server)
             start = server.log.stat().st_size

@@ -12,24 +12,24 @@ from pathlib import Path
 
 from pytest_pgaio.builds.conda import provision
 from pytest_pgaio.builds.keep import keep
-from pytest_pgaio.cache import Cache
-from pytest_pgaio.hosts.base import Variant
-from pytest_pgaio.hosts.lab import Lab
 from pytest_pgaio.kinds.instructions.counting import PATHS, Counter
 from pytest_pgaio.kinds.instructions.runs import count_paths
 from pytest_pgaio.options.table import Options
-from pytest_pgaio.server.settings import Setup
+from pytest_pgaio.servers.host import Variant
+from pytest_pgaio.servers.hosts import Hosts
+from pytest_pgaio.servers.settings import Setup
+from pytest_pgaio.system.cache import Cache
 from pytest_pgaio.workloads.paths import CODE_PATHS
 
 TARGET = 0.001
 
 
-def spreads(lab: Lab, method: str, runs: int) -> dict[str, tuple[float, int]]:
+def spreads(hosts: Hosts, method: str, runs: int) -> dict[str, tuple[float, int]]:
     """For each path, the range of its instructions as a share, and that of its system calls."""
-    variant = Variant("subject", method, lab.subject, Setup.named(method), PATHS[0], timed=False)
-    valgrind = Counter(lab.local).valgrind()
+    variant = Variant("subject", method, hosts.subject, Setup.named(method), PATHS[0], timed=False)
+    valgrind = Counter(hosts.local).valgrind()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        rounds = pool.map(lambda _: count_paths(lab.local, valgrind, variant, PATHS), range(runs))
+        rounds = pool.map(lambda _: count_paths(hosts.local, valgrind, variant, PATHS), range(runs))
     names = {repr(path): name for name, path in CODE_PATHS.items()}
     found = {}
     for path, *tallies in zip(PATHS, *rounds, strict=True):
@@ -52,9 +52,9 @@ def main() -> int:
     with ExitStack() as stack:
         cache = stack.enter_context(closing(Cache(print)))
         build = keep(cache, given.bindir) if given.bindir else provision(cache)
-        lab = Lab(Options(), cache, build, stack)
+        hosts = Hosts(Options(), cache, build, stack)
         for method in given.io_method:
-            found = spreads(lab, method, given.runs)
+            found = spreads(hosts, method, given.runs)
             worst = sorted(found, key=lambda name: -found[name][0])[:3]
             most = max(found, key=lambda name: found[name][1])
             shares = ", ".join(f"{found[name][0]:.3%} in {name}" for name in worst)

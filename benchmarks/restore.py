@@ -18,7 +18,7 @@ from plants import STREAM, copy_as_repository
 
 from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.builds.source import compile_tree
-from pytest_pgaio.cache import Cache
+from pytest_pgaio.system.cache import Cache
 
 TARGET_SECONDS = 30
 

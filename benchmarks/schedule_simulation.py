@@ -11,9 +11,9 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from simulation import Gate, noisy
 
-from pytest_pgaio.engine.policy import RUN_ALPHA
-from pytest_pgaio.engine.scheduler import Scheduler
-from pytest_pgaio.stats.judge import FALSE_PASS
+from pytest_pgaio.run.scheduler import Scheduler
+from pytest_pgaio.verdict.judge import FALSE_PASS
+from pytest_pgaio.verdict.policy import RUN_ALPHA
 
 GATES = 30
 SAMPLES = 2400

@@ -21,10 +21,10 @@ from plants import EXACT, FURTHER, FURTHER_EXACT, PLANTS, copy_as_repository, gi
 
 from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.builds.source import compile_tree
-from pytest_pgaio.cache import Cache
 from pytest_pgaio.cli.common import suite_command
 from pytest_pgaio.record.run import RunRecord, read_record
 from pytest_pgaio.report.explain import explain, failure
+from pytest_pgaio.system.cache import Cache
 
 CHANGES = PLANTS | FURTHER | EXACT | FURTHER_EXACT
 SHOWN_GAINS = 3

@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from .plugin.gates import Gate as Gate
     from .plugin.gates import InstructionGate as InstructionGate
     from .record.sample import Sample as Sample
-    from .server.base import Server as Server
-    from .stats.judge import Judgement as Judgement
-    from .stats.judge import judge as judge
+    from .servers.base import Server as Server
+    from .verdict.judge import Judgement as Judgement
+    from .verdict.judge import judge as judge
     from .workloads.base import Dataset as Dataset
     from .workloads.base import Workload as Workload
     from .workloads.dead_rows import DeadRowVacuum as DeadRowVacuum
@@ -41,7 +41,7 @@ _HOMES = {
     "FullScan": "workloads.full_scan",
     "Gate": "plugin.gates",
     "InstructionGate": "plugin.gates",
-    "Judgement": "stats.judge",
+    "Judgement": "verdict.judge",
     "Maintenance": "workloads.maintenance",
     "PgbenchLoad": "workloads.load",
     "PoolGrowth": "workloads.pool",
@@ -50,11 +50,11 @@ _HOMES = {
     "ReadOnly": "workloads.read_only",
     "Sample": "record.sample",
     "Scan": "workloads.scan",
-    "Server": "server.base",
+    "Server": "servers.base",
     "SustainedTpcb": "workloads.tpcb",
     "Tpcb": "workloads.tpcb",
     "Workload": "workloads.base",
-    "judge": "stats.judge",
+    "judge": "verdict.judge",
 }
 __all__ = list(_HOMES)
 

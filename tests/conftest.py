@@ -10,10 +10,10 @@ from helpers import GATES, Project, patch_never_combine
 from hypothesis import settings
 
 from pytest_pgaio.builds.conda import provision
-from pytest_pgaio.cache import Cache
-from pytest_pgaio.hosts.lab import Lab
 from pytest_pgaio.options.table import Options
 from pytest_pgaio.record.run import read_record
+from pytest_pgaio.servers.hosts import Hosts
+from pytest_pgaio.system.cache import Cache
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -73,14 +73,14 @@ def never_combining(stock, open_folder):
 
 
 @pytest.fixture
-def lab(cache, stock):
+def hosts(cache, stock):
     with ExitStack() as stack:
-        yield Lab(Options(), cache, stock, stack)
+        yield Hosts(Options(), cache, stock, stack)
 
 
 @pytest.fixture
-def io_uring(lab):
-    if cause := lab.local.unavailable(lab.subject, "io_uring"):
+def io_uring(hosts):
+    if cause := hosts.local.unavailable(hosts.subject, "io_uring"):
         pytest.skip(cause)
 
 

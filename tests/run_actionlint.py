@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from pytest_pgaio.builds.conda import tool
-from pytest_pgaio.cache import Cache
+from pytest_pgaio.system.cache import Cache
 
 workflows = sorted(Path(".github/workflows").glob("*.yml"))
 sys.exit(subprocess.run([tool(Cache(print), "actionlint"), *workflows]).returncode)

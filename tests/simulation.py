@@ -6,13 +6,13 @@ from pathlib import Path
 
 from pytest_pgaio import Sample, Workload
 from pytest_pgaio.builds.build import Build
-from pytest_pgaio.engine.answers import Answers
-from pytest_pgaio.engine.plan import Plan
-from pytest_pgaio.hosts.base import Host, Taken
 from pytest_pgaio.kinds.base import Case, Terms
 from pytest_pgaio.kinds.timed.experiment import TimedExperiment
 from pytest_pgaio.record.build import BuildInfo
-from pytest_pgaio.server.settings import Setup
+from pytest_pgaio.run.answers import Answers
+from pytest_pgaio.run.plan import Plan
+from pytest_pgaio.servers.host import Host, Taken
+from pytest_pgaio.servers.settings import Setup
 
 BUILD = Build(Path(), BuildInfo(digest="a" * 16, version="18.6", origin="source", options=[]))
 

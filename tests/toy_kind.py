@@ -2,12 +2,12 @@
 
 import pytest
 
-from pytest_pgaio.engine.experiment import Experiment
-from pytest_pgaio.engine.scheduler import Standing
 from pytest_pgaio.kinds import register
 from pytest_pgaio.kinds.base import Kind
 from pytest_pgaio.plugin import gate_fixture
 from pytest_pgaio.record.gate import SUBJECT, Evidence, Finding
+from pytest_pgaio.run.experiment import Experiment
+from pytest_pgaio.run.scheduler import Standing
 
 
 class CountingRelations(Experiment):

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ..cache import Cache
-from ..errors import PgaioError
-from ..process import run
 from ..record.build import BuildInfo
+from ..system.cache import Cache
+from ..system.errors import PgaioError
+from ..system.process import run
 
 PROGRAMS = ("postgres", "initdb", "pg_ctl", "pg_config", "pg_controldata", "pg_resetwal", "pgbench")
 OLDEST_SUBJECT = 18

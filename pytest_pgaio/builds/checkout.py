@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import PgaioError
-from ..process import run
+from ..system.errors import PgaioError
+from ..system.process import run
 
 _BASE_BRANCH = re.compile(r"refs/(heads|remotes/[^/]+)/(master|REL_[0-9_]+_STABLE)")
 CLOCK_SKEW = 24 * 3600

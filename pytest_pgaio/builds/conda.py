@@ -6,9 +6,9 @@ import re
 import shutil
 from pathlib import Path
 
-from ..cache import Cache
-from ..errors import PgaioError
 from ..record.build import BuildInfo
+from ..system.cache import Cache
+from ..system.errors import PgaioError
 from .build import Build, compiler_options, digest_of, load, pg_config, seal
 
 RELEASES = {"17": "17.10", "18": "18.6"}

@@ -8,19 +8,9 @@ import os
 import shutil
 from pathlib import Path
 
-from ..cache import Cache
 from ..record.build import BuildInfo
-from .build import (
-    OLDEST_REFERENCE,
-    PROGRAMS,
-    Build,
-    cached,
-    identify,
-    libpq,
-    load,
-    pg_config,
-    seal,
-)
+from ..system.cache import Cache
+from .build import OLDEST_REFERENCE, PROGRAMS, Build, cached, identify, libpq, load, pg_config, seal
 
 _CLIENTS = ("psql", "pg_restore")
 """Copied if they are there. They are no part of the digest, which keys stored baselines."""

@@ -6,10 +6,10 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from ..cache import Cache
-from ..errors import PgaioError
 from ..options.table import Options
-from ..process import run
+from ..system.cache import Cache
+from ..system.errors import PgaioError
+from ..system.process import run
 from .build import OLDEST_REFERENCE, OLDEST_SUBJECT, Build, identify
 from .checkout import Checkout
 from .conda import provision

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..cache import Cache
-from ..errors import PgaioError
-from ..files import read_text
-from ..process import run
+from ..system.cache import Cache
+from ..system.errors import PgaioError
+from ..system.files import read_text
+from ..system.process import run
 from .build import Build
 from .checkout import Checkout
 from .source import CompileError, compile_tree

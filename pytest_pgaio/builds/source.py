@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ..cache import Cache
-from ..errors import PgaioError, tail
-from ..process import environment, run
+from ..system.cache import Cache
+from ..system.errors import PgaioError, tail
+from ..system.process import environment, run
 from .build import Build, cached, digest_of
 from .checkout import Checkout
 from .keep import keep

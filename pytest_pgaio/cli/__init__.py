@@ -5,8 +5,8 @@ import io
 import sys
 from collections.abc import Sequence
 
-from ..errors import PgaioError
 from ..report.terminal import printable
+from ..system.errors import PgaioError
 from . import advise, bisect, cache, ci, comment, compare, diff, doctor, fio, history, merge, report
 
 USAGE_ERROR = 4

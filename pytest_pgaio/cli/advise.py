@@ -7,11 +7,11 @@ from pathlib import Path
 from ..compare import advising
 from ..compare.contest import Contest
 from ..compare.entrants import Entrant, choose_entrants
-from ..engine.policy import EXIT_TOO_LITTLE
-from ..errors import PgaioError, unknown
 from ..options import values
 from ..record.run import read_record
 from ..report import advice, mail
+from ..system.errors import PgaioError, unknown
+from ..verdict.policy import EXIT_TOO_LITTLE
 from . import measuring
 from .common import say
 
@@ -51,18 +51,18 @@ def _by_measuring(given: argparse.Namespace) -> int:
     if given.time_limit:
         goal = replace(goal, seconds=values.positive(given.time_limit, "a time limit"))
     tasks = measuring.tasks_of(given, options, advising.SCANS)
-    with measuring.workbench(options) as bench:
+    with measuring.context_for(options) as context:
         if given.build:
-            bench.subject = choose_entrants(bench.cache, [given.build], None, [])[0].build
-        if "io_method" not in bench.subject.settings:
+            context.subject = choose_entrants(context.cache, [given.build], None, [])[0].build
+        if "io_method" not in context.subject.settings:
             raise PgaioError(
-                f"{bench.subject.info} has no io_method to choose; expected 18 or newer"
+                f"{context.subject.info} has no io_method to choose; expected 18 or newer"
             )
-        bench.say(
-            f"measuring {bench.subject.info} in two stages, sampling for {goal.seconds:.0f} s"
+        context.say(
+            f"measuring {context.subject.info} in two stages, sampling for {goal.seconds:.0f} s"
         )
-        entrant = Entrant(bench.subject.info.version, bench.subject)
-        contest = Contest(bench, [entrant], goal, measuring.command_of(given))
+        entrant = Entrant(context.subject.info.version, context.subject)
+        contest = Contest(context, [entrant], goal, measuring.command_of(given))
         with measuring.until_interrupted(contest):
             advising.measure_for_advice(contest, entrant, tasks, options)
     record = contest.record

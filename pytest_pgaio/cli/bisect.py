@@ -10,13 +10,13 @@ from pathlib import Path
 
 from ..builds.checkout import Checkout
 from ..builds.source import CompileError, compile_tree
-from ..cache import Cache
-from ..errors import PgaioError, tail
-from ..process import run as run_program
 from ..record.gate import GateRecord
 from ..record.gate_id import GateId
 from ..record.run import read_record
-from ..server.workspace import machine_lock
+from ..servers.workspace import machine_lock
+from ..system.cache import Cache
+from ..system.errors import PgaioError, tail
+from ..system.process import run as run_program
 from .common import say, split_args, suite_command
 
 PAIRS = (60, 240)

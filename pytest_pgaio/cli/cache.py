@@ -4,11 +4,11 @@ import argparse
 from contextlib import closing
 from datetime import datetime
 
-from .. import manifest
-from ..baselines.store import named_builds
 from ..builds.build import load
-from ..cache import Cache, Entry, is_serving
+from ..history.baselines import named_builds
 from ..report.table import aligned
+from ..system import manifest
+from ..system.cache import Cache, Entry, is_serving
 from .common import say
 
 

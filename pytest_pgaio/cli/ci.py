@@ -7,14 +7,14 @@ import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
-from ..baselines import store
 from ..builds.checkout import Checkout
 from ..builds.source import compile_tree
-from ..cache import Cache
-from ..errors import PgaioError, tail
+from ..history import baselines as store
 from ..record.run import read_record
 from ..report import annotations, markdown
-from ..server.workspace import machine_lock
+from ..servers.workspace import machine_lock
+from ..system.cache import Cache
+from ..system.errors import PgaioError, tail
 from .common import add_to_job_summary, publish_on_github, say, split_args, suite_command
 
 UPSTREAM = "refs/remotes/pgaio-upstream"

@@ -10,10 +10,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ..errors import PgaioError
-from ..files import read_text
 from ..record.run import read_record
 from ..report import comment
+from ..system.errors import PgaioError
+from ..system.files import read_text
 from .common import say
 
 AUTHOR = "github-actions[bot]"

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..errors import PgaioError
 from ..record.run import RunRecord
 from ..report.render import render
 from ..report.terminal import printable
+from ..system.errors import PgaioError
 
 SUITE = (sys.executable, "-m", "pytest", "--pyargs", "pytest_pgaio.suite", "--io-method=all")
 

@@ -9,8 +9,8 @@ from ..compare.lineup import line_up, parse_varied
 from ..options.values import positive
 from ..record.gate_id import GateId
 from ..report import render
-from ..runner.workbench import Workbench
-from ..server.settings import Setup
+from ..run.context import Context
+from ..servers.settings import Setup
 from . import measuring
 
 USUAL_SCANS = (("seq", "cached"), ("bitmap", "cold"))
@@ -53,18 +53,18 @@ def run(given: argparse.Namespace) -> int:
     precision = positive(given.precision.removesuffix("%"), "a precision") / 100
     limit = given.time_limit and positive(given.time_limit, "a time limit")
     tasks = measuring.tasks_of(given, options, USUAL_SCANS)
-    with measuring.workbench(options) as bench:
+    with measuring.context_for(options) as context:
         source = given.source and given.source.expanduser()
-        entrants = choose_entrants(bench.cache, given.build, source, given.patches)
+        entrants = choose_entrants(context.cache, given.build, source, given.patches)
         if entrants:
-            bench.subject = max(reversed(entrants), key=lambda e: e.build.info.major).build
+            context.subject = max(reversed(entrants), key=lambda e: e.build.info.major).build
         else:
-            entrants = [Entrant(bench.subject.info.version, bench.subject)]
-        setups = _setups(bench, given.gate)
+            entrants = [Entrant(context.subject.info.version, context.subject)]
+        setups = _setups(context, given.gate)
         variants = len(line_up(entrants, setups, varied).contenders)
         usual = len(tasks) * max(SECONDS_A_WORKLOAD, SECONDS_A_VARIANT * variants)
         goal = Goal(precision, limit or usual)
-        contest = Contest(bench, entrants, goal, measuring.command_of(given))
+        contest = Contest(context, entrants, goal, measuring.command_of(given))
         contest.check(varied)
         setups = contest.available(setups, required=not options.every_method)
         lineup = line_up(entrants, setups, varied)
@@ -73,11 +73,11 @@ def run(given: argparse.Namespace) -> int:
     return measuring.finish(given, contest.record, render.render(contest.record, "text"))
 
 
-def _setups(bench: Workbench, gates: list[str]) -> list[Setup]:
+def _setups(context: Context, gates: list[str]) -> list[Setup]:
     """Those of the options, or else those that the gates' names end in, or else the default."""
     named = dict.fromkeys(setup for gate in gates if (setup := GateId.parse(gate).setup))
-    if named and not (bench.options.io_method or bench.options.io_workers):
+    if named and not (context.options.io_method or context.options.io_workers):
         return [Setup.named(setup) for setup in named]
-    if "io_method" not in bench.subject.settings:
+    if "io_method" not in context.subject.settings:
         return [Setup("sync")]
-    return bench.setups()
+    return context.setups()

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from ..engine.policy import conclude
 from ..history.diff import diff
 from ..report.diff import lines
+from ..verdict.policy import conclude
 from .common import say
 
 

@@ -12,19 +12,19 @@ from pathlib import Path
 from ..builds.build import OLDEST_SUBJECT, cached, identify
 from ..builds.select import installed_bindir
 from ..builds.source import toolchain
-from ..engine.policy import RUN_ALPHA
-from ..engine.scheduler import RED_PAIRS
-from ..errors import PgaioError
-from ..hosts.base import Variant
-from ..hosts.lab import Lab
 from ..kinds.timed.bounds import BUILD_BOUND
 from ..options.storage import CLASSES, DiskSpec
 from ..options.table import Options
 from ..options.values import METHODS
-from ..runner.workbench import Workbench
-from ..server.settings import Setup
-from ..server.workspace import filesystem, machine_lock
-from ..stats.judge import SequentialTest
+from ..run.context import Context
+from ..run.scheduler import RED_PAIRS
+from ..servers.host import Variant
+from ..servers.hosts import Hosts
+from ..servers.settings import Setup
+from ..servers.workspace import filesystem, machine_lock
+from ..system.errors import PgaioError
+from ..verdict.judge import SequentialTest
+from ..verdict.policy import RUN_ALPHA
 from ..workloads.base import Workload
 from ..workloads.scan import Scan
 from ..workloads.tpcb import Tpcb
@@ -41,29 +41,30 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> int:
-    bench = Workbench(Options(bindir=given.bindir, datadir=given.datadir), say)
-    with bench.stack, machine_lock(say):
+    context = Context(Options(bindir=given.bindir, datadir=given.datadir), say)
+    with context.stack, machine_lock(say):
         _check("pg_config", _installed)
         if not _check(
-            "build", lambda: "; ".join([str(bench.subject.info), *bench.subject.info.warnings()])
+            "build",
+            lambda: "; ".join([str(context.subject.info), *context.subject.info.warnings()]),
         ):
             return 1
-        lab = bench.lab
-        for entry in sorted(lab.cache.folder("builds").glob("*/bindir")):
-            if build := cached(lab.cache, entry.parent.name):
+        hosts = context.hosts
+        for entry in sorted(hosts.cache.folder("builds").glob("*/bindir")):
+            if build := cached(hosts.cache, entry.parent.name):
                 say(f"ok  {'kept build':14} {build.info}")
-        started = [_check(method, partial(_method, lab, method)) for method in METHODS]
-        _check("cold reads", lambda: _cold(lab))
-        _check("cgroups", lambda: _cgroups(lab, given.cgroup))
-        _check("latency", lambda: _latency(lab))
+        started = [_check(method, partial(_method, hosts, method)) for method in METHODS]
+        _check("cold reads", lambda: _cold(hosts))
+        _check("cgroups", lambda: _cgroups(hosts, given.cgroup))
+        _check("latency", lambda: _latency(hosts))
         _check("source builds", lambda: toolchain() and "all build tools are here")
         _check("fio", lambda: shutil.which("fio") or "not on PATH; fetched from conda-forge on use")
         _check("sysbench", _sysbench)
-        for name, path in (("data disk", lab.workspace.path.parent), ("cache", lab.cache.root)):
+        for name, path in (("data disk", hosts.workspace.path.parent), ("cache", hosts.cache.root)):
             _check(name, partial(_space, path))
         if given.pairs > 1 and started[0]:
-            _check("noise, scan", lambda: _noise(lab, Scan(), given.pairs))
-            _check("noise, TPC-B", lambda: _noise(lab, Tpcb(), given.pairs))
+            _check("noise, scan", lambda: _noise(hosts, Scan(), given.pairs))
+            _check("noise, TPC-B", lambda: _noise(hosts, Tpcb(), given.pairs))
     return 0 if any(started) else 1
 
 
@@ -101,29 +102,29 @@ def _installed() -> str:
         return f"not used: {error}"
 
 
-def _method(lab: Lab, method: str) -> str:
-    if cause := lab.local.unavailable(lab.subject, method):
+def _method(hosts: Hosts, method: str) -> str:
+    if cause := hosts.local.unavailable(hosts.subject, method):
         raise PgaioError(cause)
-    with lab.local.throwaway(lab.subject, Setup.named(method), {}):
+    with hosts.local.throwaway(hosts.subject, Setup.named(method), {}):
         return "a server starts"
 
 
-def _variant(lab: Lab, workload: Workload, name: str = "sync") -> Variant:
-    return Variant(name, name, lab.subject, Setup("sync"), workload.sized(Options().sizes))
+def _variant(hosts: Hosts, workload: Workload, name: str = "sync") -> Variant:
+    return Variant(name, name, hosts.subject, Setup("sync"), workload.sized(Options().sizes))
 
 
-def _cold(lab: Lab) -> str:
-    lab.sample(_variant(lab, Scan(cache="cold")))
+def _cold(hosts: Hosts) -> str:
+    hosts.sample(_variant(hosts, Scan(cache="cold")))
     return "the page cache can be dropped (a hypervisor's or a disk's own cache cannot)"
 
 
-def _cgroups(lab: Lab, parent: Path | None) -> str:
-    lab.site.disks.get(DiskSpec(storage=CLASSES["gp2-spent"], memory_mb=256, cgroup=parent))
+def _cgroups(hosts: Hosts, parent: Path | None) -> str:
+    hosts.resources.disks.get(DiskSpec(storage=CLASSES["gp2-spent"], memory_mb=256, cgroup=parent))
     return "limits on reads and writes take effect, and memory can be capped"
 
 
-def _latency(lab: Lab) -> str:
-    return f"with 1ms asked, {lab.site.disks.get(DiskSpec(latency=0.001)).delay}"
+def _latency(hosts: Hosts) -> str:
+    return f"with 1ms asked, {hosts.resources.disks.get(DiskSpec(latency=0.001)).delay}"
 
 
 def _sysbench() -> str:
@@ -140,9 +141,9 @@ def _space(path: Path) -> str:
     return text
 
 
-def _noise(lab: Lab, workload: Workload, pairs: int) -> str:
-    twins = [_variant(lab, workload, name) for name in ("one", "other")]
-    rounds = (lab.local.sample(twins) for _ in range(pairs))
+def _noise(hosts: Hosts, workload: Workload, pairs: int) -> str:
+    twins = [_variant(hosts, workload, name) for name in ("one", "other")]
+    rounds = (hosts.local.sample(twins) for _ in range(pairs))
     logs = [math.log(one.sample.cost / other.sample.cost) for one, other in rounds]
     typical = math.expm1(statistics.median(map(abs, logs)))
     return (

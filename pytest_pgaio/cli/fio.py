@@ -3,12 +3,12 @@
 import argparse
 from pathlib import Path
 
-from ..errors import PgaioError
-from ..outputs import STANDARD_OUTPUT, check_outputs, write_outputs
 from ..record.run import read_record
 from ..report.threshold import analysis
 from ..studies import threshold
 from ..studies.grid_file import read_tsv, to_tsv
+from ..system.errors import PgaioError
+from ..system.outputs import STANDARD_OUTPUT, check_outputs, write_outputs
 from .common import say
 
 

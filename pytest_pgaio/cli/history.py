@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..outputs import check_outputs, write_outputs
+from ..system.outputs import check_outputs, write_outputs
 from .common import say
 
 

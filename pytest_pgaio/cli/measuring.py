@@ -8,18 +8,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..baselines.store import named_builds
 from ..compare.contest import Contest
 from ..compare.tasks import Task, own_tasks, usual_tasks
-from ..errors import PgaioError, unknown
+from ..history.baselines import named_builds
 from ..options.table import OPTIONS, Options, parse_options
-from ..outputs import check_outputs, write_outputs
 from ..record.gate_id import GateId, matches
 from ..record.run import RunRecord
 from ..report import render
 from ..report.terminal import printable
-from ..runner.workbench import Workbench
-from ..signals import interruptible
+from ..run.context import Context
+from ..system.errors import PgaioError, unknown
+from ..system.outputs import check_outputs, write_outputs
+from ..system.signals import interruptible
 from ..workloads.base import Standalone
 from ..workloads.cached import CACHE_STATES
 from .report import format_for
@@ -85,13 +85,13 @@ def tasks_of(
 
 
 @contextmanager
-def workbench(options: Options) -> Iterator[Workbench]:
+def context_for(options: Options) -> Iterator[Context]:
     """Progress goes to standard error, so that standard output can be mailed as it is."""
-    bench = Workbench(options, lambda line: print(printable(line), file=sys.stderr, flush=True))
-    with interruptible(), bench.stack:
-        bench.take_turn()
-        yield bench
-        bench.cache.prune(bench.cache.limit, named_builds(bench.cache))
+    context = Context(options, lambda line: print(printable(line), file=sys.stderr, flush=True))
+    with interruptible(), context.stack:
+        context.take_turn()
+        yield context
+        context.cache.prune(context.cache.limit, named_builds(context.cache))
 
 
 @contextmanager

@@ -4,15 +4,15 @@ import argparse
 from contextlib import closing
 from pathlib import Path
 
-from ..baselines import store
-from ..baselines.update import update
-from ..cache import Cache
-from ..engine.policy import conclude
-from ..errors import PgaioError
-from ..outputs import STANDARD_OUTPUT, Output, check_outputs, write_outputs
+from ..history import baselines as store
+from ..history.update import update
 from ..record.merge import merge
 from ..record.run import read_record
 from ..report import render, terminal
+from ..system.cache import Cache
+from ..system.errors import PgaioError
+from ..system.outputs import STANDARD_OUTPUT, Output, check_outputs, write_outputs
+from ..verdict.policy import conclude
 from .common import publish_on_github, say
 
 

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from ..outputs import STANDARD_OUTPUT, check_outputs, write_outputs
 from ..record.run import read_record
 from ..report import render
+from ..system.outputs import STANDARD_OUTPUT, check_outputs, write_outputs
 
 BY_SUFFIX = {".html": "html", ".htm": "html", ".md": "markdown", ".csv": "csv"}
 

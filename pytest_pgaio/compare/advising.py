@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..options.table import Options
 from ..options.values import METHODS
 from ..report.advice import advised_setup
-from ..server.settings import Setup
+from ..servers.settings import Setup
 from ..workloads.tpcb import Tpcb
 from .contest import Contest, Goal
 from .entrants import Entrant

@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 
 from ..builds.build import ask
-from ..errors import PgaioError
-from ..hosts.machine import describe, watch_noise
 from ..record.comparison import Comparison
 from ..record.run import RunRecord
-from ..runner.workbench import Workbench
-from ..server.settings import COMMON, Setup, validate
-from ..stats.precision import ERROR
+from ..run.context import Context
+from ..servers.machine import describe, watch_noise
+from ..servers.settings import COMMON, Setup, validate
+from ..system.errors import PgaioError
+from ..verdict.precision import ERROR
 from .entrants import Entrant
 from .heat import Heat
 from .instructions import count_instructions
@@ -32,42 +32,42 @@ class Goal:
 
 class Contest:
     def __init__(
-        self, bench: Workbench, entrants: Sequence[Entrant], goal: Goal, command: str
+        self, context: Context, entrants: Sequence[Entrant], goal: Goal, command: str
     ) -> None:
-        self._bench = bench
+        self._context = context
         self._goal = goal
         self._builds = {entrant.name: entrant.build for entrant in entrants}
         self._started = time.monotonic()
-        has_methods = "io_method" in bench.subject.settings
-        bench.others = [e.build for e in entrants if e.build is not bench.subject]
+        has_methods = "io_method" in context.subject.settings
+        context.others = [e.build for e in entrants if e.build is not context.subject]
         self.comparison = Comparison(
             precision=goal.precision,
             error=ERROR,
             time_limit=goal.seconds,
             builds=[entrant.named() for entrant in entrants],
             contenders={},
-            default_setup=str(Setup.own_pool(bench.subject)) if has_methods else "sync",
-            shared_settings=bench.settings,
+            default_setup=str(Setup.own_pool(context.subject)) if has_methods else "sync",
+            shared_settings=context.settings,
         )
-        options = bench.options
+        options = context.options
         self.record = RunRecord(
             tool=version("pytest-pgaio"),
             started=datetime.now(UTC).isoformat(timespec="seconds"),
             command=command,
             profile=options.profile.name,
             options=options.recorded(),
-            machine=describe(bench.lab.workspace.path, None, str(options.disk)),
-            subject=bench.subject.info,
-            references=[build.info for build in bench.others],
-            notes=bench.notes,
+            machine=describe(context.hosts.workspace.path, None, str(options.disk)),
+            subject=context.subject.info,
+            references=[build.info for build in context.others],
+            notes=context.notes,
             storage=options.storage.name if options.storage else None,
             latency=options.disk.latency,
-            delays=bench.lab.site.disks.delays(),
+            delays=context.hosts.resources.disks.delays(),
             memory_cap_mb=options.memory,
             comparison=self.comparison,
         )
         for number, entrant in enumerate(entrants):
-            validate(entrant.build, bench.options.set)
+            validate(entrant.build, context.options.set)
             digest = entrant.build.info.digest
             if twins := [e.name for e in entrants[:number] if e.build.info.digest == digest]:
                 self.record.notes.append(f"{twins[0]} and {entrant.name} are the same programs")
@@ -76,7 +76,7 @@ class Contest:
         """Those that every build can start."""
         for setup in setups:
             for name, build in self._builds.items():
-                if cause := self._bench.lab.local.unavailable(build, setup.method):
+                if cause := self._context.hosts.local.unavailable(build, setup.method):
                     if required:
                         raise PgaioError(f"{setup} is unavailable in {name}: {cause}")
                     self.record.unavailable[setup.method] = cause
@@ -90,8 +90,8 @@ class Contest:
             for build in self._builds.values():
                 for value in values:
                     validate(build, {name: value})
-            given = {**COMMON, **self._bench.settings}.get(name)
-            bindir = self._bench.subject.bindir
+            given = {**COMMON, **self._context.settings}.get(name)
+            bindir = self._context.subject.bindir
             usual = ask(bindir, name, {name: given} if given else None)
             same = (value for value in values if ask(bindir, name, {name: value}) == usual)
             self.comparison.defaults[name] = next(same, usual)
@@ -100,7 +100,7 @@ class Contest:
         self, tasks: Sequence[Task], lineup: Lineup, seconds: float, *, instructions: bool
     ) -> None:
         """Add the workloads to the record. After Ctrl-C, that holds the rounds that were whole."""
-        lab, say, precision = self._bench.lab, self._bench.say, self._goal.precision
+        hosts, say, precision = self._context.hosts, self._context.say, self._goal.precision
         self.comparison.contenders |= lineup.contenders
         say(
             f"comparing {len(lineup.contenders)} variants on {', '.join(t.name for t in tasks)}: "
@@ -108,7 +108,7 @@ class Contest:
         )
         error = ERROR / (len(tasks) * len(lineup.pairs))
         heats = [
-            Heat(lab.local, task, lineup, self._builds, precision=precision, error=error)
+            Heat(hosts.local, task, lineup, self._builds, precision=precision, error=error)
             for task in tasks
         ]
         watch, noise = watch_noise(), None
@@ -116,7 +116,7 @@ class Contest:
             self._sample(heats, seconds)
             noise = watch()
             if instructions:
-                count_instructions(lab.local, heats, say)
+                count_instructions(hosts.local, heats, say)
         finally:
             noise = noise or watch()
             self.record.gates += [heat.finish(noise) for heat in heats]
@@ -135,5 +135,5 @@ class Contest:
             if now > said + PROGRESS_SECONDS:
                 said = now
                 names = ", ".join(heat.task.name for heat in unsettled)
-                self._bench.say(f"up to {deadline - now:.0f} s left for {names}")
+                self._context.say(f"up to {deadline - now:.0f} s left for {names}")
             min(unsettled, key=lambda heat: heat.seconds).advance()

@@ -11,9 +11,9 @@ from ..builds.conda import provision
 from ..builds.keep import keep
 from ..builds.series import build_series
 from ..builds.source import compile_tree
-from ..cache import Cache
-from ..errors import PgaioError
 from ..record.comparison import NamedBuild
+from ..system.cache import Cache
+from ..system.errors import PgaioError
 
 LONGEST_NAME = 16
 

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..engine.answers import Answers
-from ..engine.experiment import Experiment
-from ..engine.scheduler import Standing
-from ..hosts.base import Host, Variant
 from ..record.gate import Check, Estimate, Evidence
 from ..record.sample import Sample
-from ..stats.precision import Interval, interval
+from ..run.answers import Answers
+from ..run.experiment import Experiment
+from ..run.scheduler import Standing
+from ..servers.host import Host, Variant
+from ..verdict.precision import Interval, interval
 from .lineup import Pair
 
 SAMPLE_SECONDS = 0.3

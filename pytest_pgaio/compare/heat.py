@@ -9,12 +9,12 @@ from typing import Any
 import psycopg
 
 from ..builds.build import Build
-from ..engine.answers import Answers
-from ..errors import PgaioError, Unavailable, Undecided
-from ..hosts.base import Host, Variant
 from ..record.comparison import DATA_MB, KIND
 from ..record.gate import Evidence, Fault, GateRecord, Verdict
-from ..server.settings import Setup
+from ..run.answers import Answers
+from ..servers.host import Host, Variant
+from ..servers.settings import Setup
+from ..system.errors import PgaioError, Unavailable, Undecided
 from ..workloads.base import Workload
 from .experiment import ToPrecision
 from .lineup import Lineup

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from ..errors import PgaioError
-from ..hosts.local import LocalHost
 from ..kinds.instructions.counting import counter_of
 from ..kinds.instructions.runs import SLOWDOWN, count_as_timed
-from ..process import Say
 from ..record.comparison import INSTRUCTIONS
 from ..record.gate import Diagnosis
+from ..servers.local_host import LocalHost
+from ..system.errors import PgaioError
+from ..system.process import Say
 from .experiment import length
 from .heat import Heat
 

@@ -5,9 +5,9 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..errors import PgaioError
 from ..record.comparison import Contender
-from ..server.settings import Setup
+from ..servers.settings import Setup
+from ..system.errors import PgaioError
 from .entrants import Entrant
 
 Pair = tuple[str, str]

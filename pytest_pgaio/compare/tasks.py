@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import PgaioError
-from ..hosts.base import Host, Variant
 from ..options.profiles import Size
-from ..server import counters
-from ..server.tables import noting_writes, user_tables
+from ..servers import statistics
+from ..servers.host import Host, Variant
+from ..servers.tables import noting_writes, user_tables
+from ..system.errors import PgaioError
 from ..workloads.base import Dataset, Workload, pgbench_data
 from ..workloads.pgbench_script import PgbenchScript
 from ..workloads.scan import Scan
@@ -71,10 +71,10 @@ def fitted(host: Host, variant: Variant) -> tuple[Workload, int]:
     with host.serving(variant) as server:
         tables = user_tables(server)
         if isinstance(workload, SqlFile):
-            before = counters.table_blocks(server, tables)
+            before = statistics.table_blocks(server, tables)
             with noting_writes(server):
                 workload.execute(server)
-            after = counters.table_blocks(server, tables)
+            after = statistics.table_blocks(server, tables)
             tables = tuple(name for name in before if after.get(name) != before[name])
             workload = dataclasses.replace(workload, reads=tables)
         elif isinstance(workload, PgbenchScript):

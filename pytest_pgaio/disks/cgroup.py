@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from ..errors import PgaioError
+from ..system.errors import PgaioError
 from . import undo
 
 REMEDY = (

@@ -13,10 +13,10 @@ import tempfile
 from pathlib import Path
 
 from ..builds.conda import package
-from ..cache import Cache
-from ..errors import PgaioError, Unavailable
 from ..options.storage import latency_text
 from ..record.delay import Delay
+from ..system.cache import Cache
+from ..system.errors import PgaioError, Unavailable
 from . import slow_file, undo
 from .plain import Disk, block_device, probe_file
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import psutil
 
-from ..cache import Cache
-from ..errors import PgaioError
 from ..options.storage import DiskSpec
 from ..record.delay import Delay
+from ..system.cache import Cache
+from ..system.errors import PgaioError
 from . import probe
 
 if TYPE_CHECKING:
-    from ..server.workspace import Workspace
+    from ..servers.workspace import Workspace
 
 Processes = Callable[[], Iterable[psutil.Process]]
 

@@ -3,16 +3,16 @@
 import threading
 from typing import TYPE_CHECKING
 
-from ..cache import Cache
-from ..errors import Unavailable
 from ..options.storage import DiskSpec
 from ..record.delay import Delay
+from ..system.cache import Cache
+from ..system.errors import Unavailable
 from .delayed import Delayed
 from .plain import Disk
 from .throttled import Throttled
 
 if TYPE_CHECKING:
-    from ..server.workspace import Workspace
+    from ..servers.workspace import Workspace
 
 DISKS: list[type[Disk]] = [Delayed, Throttled]
 """From the bottom up. Each that a spec asks for goes on top of those before it."""

@@ -3,9 +3,9 @@
 import shutil
 from pathlib import Path
 
-from ..cache import Cache
-from ..errors import PgaioError
 from ..options.storage import Storage
+from ..system.cache import Cache
+from ..system.errors import PgaioError
 from .cgroup import Cgroup
 from .plain import Disk, Processes, block_device, probe_file
 

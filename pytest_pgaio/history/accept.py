@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import PgaioError
-from ..files import read_text
+from ..system.errors import PgaioError
+from ..system.files import read_text
 from .series import Run
 
 _LINE = re.compile(r"(.+?)\s*@\s*(?:([0-9a-f]{7,64})\.\.)?([0-9a-f]{7,64})\s*=\s*(\S.*)", re.I)

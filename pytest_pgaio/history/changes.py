@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from ..stats.levels import RESOLUTION, exact_levels, noisy_levels
+from ..verdict.levels import RESOLUTION, exact_levels, noisy_levels
 from .accept import Acceptance
 from .series import Point, Series
 

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import wording
-from ..engine.policy import Policy, decide
 from ..kinds.counters import checks
 from ..record.gate import SUBJECT, Evidence, Fault, Finding, GateRecord, Outcome
 from ..record.gate_id import for_gate
 from ..record.run import RunRecord, read_record
-from ..stats import counts
+from ..verdict import counts, wording
+from ..verdict.policy import Policy, decide
 from .measures import (
     WORKLOAD,
     Instructions,

@@ -7,12 +7,11 @@ from typing import ClassVar, NamedTuple
 
 import msgspec
 
-from .. import wording
 from ..kinds.counters.checks import got_worse
 from ..kinds.timed.bounds import BUILD_BOUND, STORED_BOUND
 from ..record.gate import CONTROL, REFERENCE, SUBJECT
 from ..record.gate_id import for_gate
-from ..stats import counts
+from ..verdict import counts, wording
 from .outline import FIRST_RELEASE, Gate, Outline
 
 TESTBED, TOOLCHAIN, BUILD_OPTIONS, WORKLOAD = "testbed", "toolchain", "build options", "workload"

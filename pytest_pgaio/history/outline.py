@@ -13,11 +13,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, field
 
-from ..errors import PgaioError
-from ..files import read_text
 from ..record.build import BuildInfo
 from ..record.counts import Counts
 from ..record.run import FORMAT, LIMIT_MB, read_record
+from ..system.errors import PgaioError
+from ..system.files import read_text
 
 FIRST_RELEASE = "0.1.0"
 

@@ -8,9 +8,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import PgaioError
 from ..record.build import BuildInfo
 from ..record.gate import NOISY, OTHERS, STEAL
+from ..system.errors import PgaioError
 from .measures import Measure, conditions, readings
 from .outline import Gate, Options, Outline, read_outline
 from .parallel import map_on_all_cores

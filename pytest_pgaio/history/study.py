@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from ..engine.policy import EXIT_TOO_LITTLE
 from ..record.counts import Mover
 from ..record.gate_id import matches
-from ..stats import blame
+from ..verdict import blame
+from ..verdict.policy import EXIT_TOO_LITTLE
 from . import accept
 from .changes import Change, Level, changes_in, levels_of
 from .measures import Instructions, SystemCalls

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from ..builds.build import Build
-from ..engine.answers import Answers
-from ..engine.experiment import Experiment
-from ..engine.plan import Plan
-from ..hosts.base import Host, Variant
 from ..record.entry import Entry
 from ..record.gate import CONTROL, REFERENCE, SUBJECT, GateRecord
-from ..server.settings import Setup
+from ..run.answers import Answers
+from ..run.experiment import Experiment
+from ..run.plan import Plan
+from ..servers.host import Host, Variant
+from ..servers.settings import Setup
 from ..workloads.base import Workload
 
 # 18 raised these defaults from 1 and 10, which alone would pass for a gain from AIO.

@@ -1,12 +1,12 @@
 """Sustained gates: does throughput collapse over time, and is the setting to blame?"""
 
-from .. import wording
-from ..engine.experiment import Experiment
-from ..engine.plan import Plan
-from ..engine.scheduler import Standing
-from ..errors import Moot, PgaioError
 from ..record.gate import CONTROL, SUBJECT, Evidence, Finding, GateRecord, Outcome
-from ..stats.collapse import blame, collapse
+from ..run.experiment import Experiment
+from ..run.plan import Plan
+from ..run.scheduler import Standing
+from ..system.errors import NothingToCompare, PgaioError
+from ..verdict import wording
+from ..verdict.collapse import blame, collapse
 from .base import Case, Explanation, Kind, Row
 from .timed import describe
 from .timed.explain import side_by_side
@@ -17,7 +17,7 @@ class SustainedExperiment(Experiment):
 
     def __init__(self, case: Case) -> None:
         if not case.plan.has_control:
-            raise Moot("a sustained gate needs a control other than itself")
+            raise NothingToCompare("a sustained gate needs a control other than itself")
         super().__init__(case.host, case.variants(timed=True), case.answers)
         self._unit = case.plan.workload.unit
         self._order = self.shuffled(self.variants)

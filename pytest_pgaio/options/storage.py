@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import PgaioError, unknown
+from ..system.errors import PgaioError, unknown
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import PgaioError
+from ..system.errors import PgaioError
 from . import values
 from .profiles import PROFILES, Profile, Size
 from .row import Option, flag, lines, path, value

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from ..errors import PgaioError, unknown
+from ..system.errors import PgaioError, unknown
 from .profiles import MAY_BE_ZERO, PROFILES, Profile, Size
 
 METHODS = ("sync", "worker", "io_uring")

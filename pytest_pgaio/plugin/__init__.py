@@ -10,7 +10,7 @@ import pytest
 from ..options.table import OPTIONS
 
 if TYPE_CHECKING:
-    from ..server.base import Connection, Server
+    from ..servers.base import Connection, Server
     from .gates import CounterGate, Gate, InstructionGate
     from .session import Session
 

@@ -6,9 +6,9 @@ from contextlib import redirect_stderr, redirect_stdout
 
 import pytest
 
-from ..engine.plan import Plan
-from ..errors import PgaioError, tail
 from ..options.table import Options
+from ..run.plan import Plan
+from ..system.errors import PgaioError, tail
 from .selection import is_timed, name_of, plan_of
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import pytest
 
-from ..errors import PgaioError, unknown
 from ..options.row import Option
 from ..options.table import OPTIONS, Options, parse_options
-from ..outputs import STANDARD_OUTPUT, check_outputs
-from ..runner.run import report_paths
-from ..server.managed import parse_conninfo
+from ..run.gates import report_paths
+from ..servers.managed import parse_conninfo
+from ..system.errors import PgaioError, unknown
+from ..system.outputs import STANDARD_OUTPUT, check_outputs
 
 
 def read_options(config: pytest.Config) -> Options:

@@ -6,11 +6,11 @@ from typing import Any
 
 import pytest
 
-from ..engine.policy import conclude
-from ..errors import PgaioError
 from ..report import terminal
-from ..runner.run import Run
-from ..signals import interruptible, uninterrupted
+from ..run.gates import Run
+from ..system.errors import PgaioError
+from ..system.signals import interruptible, uninterrupted
+from ..verdict.policy import conclude
 
 _NEED_THE_TABLE = ("benchmark_compare", "benchmark_compare_fail", "benchmark_histogram")
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..engine.plan import Plan
 from ..kinds import KINDS
 from ..kinds.base import Kind
 from ..kinds.sustained import Sustained
 from ..kinds.timed import Timed
 from ..options.values import positive
-from ..server.settings import Setup
+from ..run.plan import Plan
+from ..servers.settings import Setup
 from ..workloads.base import Workload
 
 Submit = Callable[[Plan], None]

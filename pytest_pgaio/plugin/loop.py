@@ -7,10 +7,10 @@ from typing import cast
 
 import pytest
 
-from ..engine.scheduler import side_by_side
 from ..record.gate import GateRecord
-from ..runner.gate import GateRun
-from ..runner.run import Run
+from ..run.gates import Run
+from ..run.scheduler import side_by_side
+from ..run.task import GateRun
 from .screen import Screen
 from .selection import is_timed
 

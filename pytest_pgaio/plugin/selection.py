@@ -10,13 +10,13 @@ from typing import Any
 import pytest
 
 from ..disks import delayed
-from ..engine.plan import Plan, assign_shards
-from ..errors import PgaioError, unknown
 from ..kinds import KINDS
 from ..kinds.base import Kind
 from ..options.table import Options
 from ..record.gate_id import GateId, matches
-from ..server.settings import Setup
+from ..run.plan import Plan, assign_shards
+from ..servers.settings import Setup
+from ..system.errors import PgaioError, unknown
 from ..workloads.base import Workload
 from .gates import front
 

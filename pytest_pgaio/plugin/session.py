@@ -6,20 +6,20 @@ from typing import Any
 
 import pytest
 
-from ..engine.plan import Plan
-from ..errors import PgaioError, Unavailable
 from ..options.table import Options
 from ..record.gate import Evidence, Fault, GateRecord
 from ..record.gate_id import GateId, matches
 from ..record.run import Shard
 from ..report import explain
 from ..report.terminal import printable
-from ..runner.gate import Label, judged
-from ..runner.run import Agenda, Run
-from ..runner.workbench import Workbench
-from ..server.base import Server
-from ..server.settings import Setup
-from ..signals import interruptible
+from ..run.context import Context
+from ..run.gates import Run, Selection
+from ..run.plan import Plan
+from ..run.task import Label, judged
+from ..servers.base import Server
+from ..servers.settings import Setup
+from ..system.errors import PgaioError, Unavailable
+from ..system.signals import interruptible
 from . import selection
 from .configuration import command, overridden, read_options
 from .ending import Ending
@@ -55,8 +55,8 @@ class Session:
         except PgaioError as error:
             # Raised during collection, it would be shown as a traceback.
             self.options, self._fault = Options(), error
-        self.bench = Workbench(self.options, self.screen.say)
-        config.add_cleanup(self.bench.stack.close)
+        self.context = Context(self.options, self.screen.say)
+        config.add_cleanup(self.context.stack.close)
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
         if self._fault:
@@ -70,7 +70,7 @@ class Session:
         usual = mark.get("workers", ("auto",))
         workers: Any = sizes["swept_workers"] if mark.get("sweep") else usual
         try:
-            metafunc.parametrize("pgaio_setup", self.bench.setups(workers), ids=str)
+            metafunc.parametrize("pgaio_setup", self.context.setups(workers), ids=str)
         except PgaioError as error:
             self._fault = error
 
@@ -113,9 +113,9 @@ class Session:
             raise _unforeseen_fixture("pgaio_server")
         if setup.server:
             raise Unavailable("pgaio_server gives only servers of our own")
-        self.bench.require(setup)
-        settings = {**self.bench.settings, **selection.marked(item).get("settings", {})}
-        with self.bench.lab.local.throwaway(self.bench.subject, setup, settings) as server:
+        self.context.require(setup)
+        settings = {**self.context.settings, **selection.marked(item).get("settings", {})}
+        with self.context.hosts.local.throwaway(self.context.subject, setup, settings) as server:
             yield server
 
     @pytest.hookimpl(wrapper=True)
@@ -173,7 +173,7 @@ class Session:
             if self._gates or self._shard:
                 self._begin()
             elif any(map(selection.setup_of, session.items)):
-                self.screen.say(f"under test: {self.bench.subject.info}")
+                self.screen.say(f"under test: {self.context.subject.info}")
             return (yield)
 
     @pytest.hookimpl(specname="pytest_runtestloop", tryfirst=True)
@@ -259,7 +259,7 @@ class Session:
         if self._fault:
             raise self._fault
         if not self._run:
-            agenda = Agenda(
+            selected = Selection(
                 [plan for item in self._gates if (plan := selection.plan_of(item, self.options))],
                 sum(map(is_timed, self._gates)),
                 self._share,
@@ -270,7 +270,7 @@ class Session:
                 list(map(name_of, self._gates)),
                 [*self._notes, *overridden(self.config)],
             )
-            self._run = Run(self.bench, agenda)
+            self._run = Run(self.context, selected)
         return self._run
 
     def _loop(self, run: Run) -> Loop:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ..files import Model
+from ..system.files import Model
 
 # A baseline file may come from a stranger, and these reach paths and printed commands.
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]

@@ -2,7 +2,7 @@
 
 from pydantic import Field, PositiveFloat
 
-from ..files import Model
+from ..system.files import Model
 from .build import BuildInfo
 
 KIND = "comparison"

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field, PlainSerializer
 
-from ..files import Model
+from ..system.files import Model
 
 Count = Annotated[int, Field(ge=0, le=10**18)]
 

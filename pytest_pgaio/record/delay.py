@@ -1,6 +1,6 @@
 """What the proof of a delayed disk found."""
 
-from ..files import Model
+from ..system.files import Model
 
 
 class Delay(Model):

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import NonNegativeFloat
 
-from ..files import Model
+from ..system.files import Model
 from .build import Digest
 from .counts import Counts
 from .gate import Estimate

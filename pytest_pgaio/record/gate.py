@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import FailFast, Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from ..files import Model
+from ..system.files import Model
 from .counts import Counted
 from .gate_id import GateId
 from .sample import Sample

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import PgaioError
+from ..system.errors import PgaioError
 from .build import BuildInfo
 from .run import RunRecord
 

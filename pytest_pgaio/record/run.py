@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat
 
-from ..files import Model, read_model, write_text
+from ..system.files import Model, read_model, write_text
 from .build import BuildInfo
 from .comparison import Comparison
 from .delay import Delay

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import FailFast, Field, PositiveFloat
 
-from ..files import Model
+from ..system.files import Model
 
 
 class Metric(StrEnum):

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from .. import wording
-from ..engine.policy import conclude
 from ..options.values import DEFAULT_WORKERS
 from ..record.comparison import DATA_MB, Contender
 from ..record.gate import CONTROL, OTHERS, REFERENCE, STEAL, SUBJECT, GateRecord, Side
 from ..record.run import RunRecord
-from ..stats.ranking import Pair, Ranking
+from ..verdict import wording
+from ..verdict.policy import conclude
+from ..verdict.ranking import Pair, Ranking
 
 DEFAULT_SETUP = f"worker-{DEFAULT_WORKERS}"
 

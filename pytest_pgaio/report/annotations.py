@@ -1,7 +1,7 @@
 """GitHub Actions' workflow commands: an annotation for each failed gate."""
 
-from ..engine.policy import conclude
 from ..record.run import RunRecord
+from ..verdict.policy import conclude
 from . import explain, table, verdict
 
 _MESSAGE = {"%": "%25", "\r": "%0D", "\n": "%0A"}

@@ -12,10 +12,10 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .. import wording
 from ..record.gate import CONTROL, REFERENCE, Estimate, GateRecord, Side
 from ..record.run import RunRecord
 from ..studies import threshold
+from ..verdict import wording
 from .terminal import printable
 
 INK = "#010203"

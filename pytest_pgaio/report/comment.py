@@ -1,10 +1,10 @@
 """The comment on a pull request. Its code wrote the record, so all text from that is escaped."""
 
-from ..engine.policy import conclude
 from ..record.gate import GateRecord
 from ..record.run import RunRecord
-from ..stats.counts import describe
-from ..wording import counter_sentence
+from ..verdict.counts import describe
+from ..verdict.policy import conclude
+from ..verdict.wording import counter_sentence
 from . import table, verdict
 from .markdown import escape
 

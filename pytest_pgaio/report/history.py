@@ -10,7 +10,7 @@ from ..history.changes import Change
 from ..history.measures import differences
 from ..history.series import Run, Series
 from ..history.study import History
-from ..stats.counts import describe_mover
+from ..verdict.counts import describe_mover
 from .verdict import some
 
 MOST_LINES = 5

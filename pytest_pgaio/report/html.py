@@ -4,10 +4,10 @@ import math
 
 import jinja2
 
-from .. import wording
-from ..engine.policy import conclude
 from ..kinds.timed.explain import deciding_check
 from ..record.run import RunRecord
+from ..verdict import wording
+from ..verdict.policy import conclude
 from . import advice, charts, explain, flame, table, threshold, verdict
 
 SCALE = (0.5, 3.0)

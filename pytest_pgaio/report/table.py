@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from .. import wording
 from ..kinds import kind_of
 from ..kinds.base import Row
 from ..record.gate import GateRecord
 from ..record.run import RunRecord
+from ..verdict import wording
 from .verdict import ORDER, some
 
 HEADING = Row("gate", "subject", "against", "cost ratio (interval)", "bound", "pairs", "verdict")

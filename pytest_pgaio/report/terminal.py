@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-from ..engine.policy import EXIT_TOO_LITTLE, conclude
 from ..record.gate import GateRecord
 from ..record.run import RunRecord
+from ..verdict.policy import EXIT_TOO_LITTLE, conclude
 from . import explain, table, threshold, verdict
 
 STYLES = {"fail": "red", "error": "red", "inconclusive": "yellow"}

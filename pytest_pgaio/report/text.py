@@ -1,9 +1,9 @@
 """Plain text at 72 columns, for pgsql-hackers."""
 
-from .. import wording
 from ..kinds.timed.describe import comparisons
 from ..record.gate import GateRecord
 from ..record.run import RunRecord
+from ..verdict import wording
 from . import advice, explain, table, threshold, verdict
 from .mail import pasteable, wrap
 from .terminal import printable

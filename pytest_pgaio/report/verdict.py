@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from .. import wording
-from ..engine.policy import conclude
 from ..record.gate import Reason
 from ..record.run import RunRecord
+from ..verdict import wording
+from ..verdict.policy import conclude
 
 ORDER = ("fail", "error", "inconclusive", "pass", "skipped")
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import PgaioError
-from ..files import read_text
+from ..system.errors import PgaioError
+from ..system.files import read_text
 
 COLUMNS = ("nblocks", "iod", "async", "bw_gib_s", "lat_usec")
 LIMIT_MB = 1

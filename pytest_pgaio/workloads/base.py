@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from ..builds.build import digest_of
-from ..errors import PgaioError
 from ..options.profiles import Size
 from ..options.storage import DiskSpec, parse_latency
 from ..record.sample import Sample as Sample
-from ..server.base import Server
-from ..server.scripts import Script, load_text
-from ..server.tables import user_tables
-from ..server.workspace import Workspace
+from ..servers.base import Server
+from ..servers.scripts import Script, load_text
+from ..servers.tables import user_tables
+from ..servers.workspace import Workspace
+from ..system.errors import PgaioError
 
 _FILE_NAME = re.compile(r"[^\s;]+\.(sql|dump|gz|tar|backup)")
 

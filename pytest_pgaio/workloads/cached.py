@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..errors import unknown
-from ..server import buffers
-from ..server.base import Server
-from ..server.settings import COMMON
+from ..servers import buffers
+from ..servers.base import Server
+from ..servers.settings import COMMON
+from ..system.errors import unknown
 from .base import Workload
 
 CACHE_STATES = ("hot", "mixed", "cached", "cold")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..server.base import Server
+from ..servers.base import Server
 from .base import Dataset
 
 

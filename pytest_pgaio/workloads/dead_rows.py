@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..errors import unknown
-from ..server import buffers
-from ..server.base import Server
+from ..servers import buffers
+from ..servers.base import Server
+from ..system.errors import unknown
 from .base import Dataset
 from .contrib import ContribDataset
 from .query import Reader

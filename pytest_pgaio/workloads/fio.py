@@ -6,9 +6,9 @@ import random
 import sys
 from dataclasses import dataclass
 
-from ..errors import PgaioError, Unavailable, tail
-from ..server import pagecache
-from ..server.workspace import Workspace
+from ..servers import pagecache
+from ..servers.workspace import Workspace
+from ..system.errors import PgaioError, Unavailable, tail
 from .base import Sample, Standalone, size
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..errors import unknown
+from ..system.errors import unknown
 from .base import Dataset, pgbench_data, size
 from .query import Reader
 

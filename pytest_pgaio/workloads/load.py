@@ -4,8 +4,8 @@ import re
 import time
 from dataclasses import dataclass
 
-from ..errors import PgaioError, tail
-from ..server.base import Server
+from ..servers.base import Server
+from ..system.errors import PgaioError, tail
 from .base import Dataset, Sample, Workload, size
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..errors import unknown
-from ..server.base import Server
+from ..servers.base import Server
+from ..system.errors import unknown
 from .base import Dataset, size
 from .query import Reader
 from .scan import scan_data

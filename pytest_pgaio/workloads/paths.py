@@ -7,8 +7,8 @@ server can run any of them in turn.
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..server import buffers
-from ..server.base import Server
+from ..servers import buffers
+from ..servers.base import Server
 from .base import Dataset
 from .contrib import ContribDataset
 from .dead_rows import KEYS

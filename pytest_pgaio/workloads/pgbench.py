@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ..errors import PgaioError, tail
-from ..server.base import Server
+from ..servers.base import Server
+from ..system.errors import PgaioError, tail
 from .base import Sample
 
 NUMBER = r"\d+(?:[.,]\d+)?"

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ..builds.build import digest_of
-from ..errors import PgaioError
-from ..server import counters
-from ..server.base import Server
-from ..server.scripts import read_statements
-from ..server.tables import noting_writes, user_tables
+from ..servers import statistics
+from ..servers.base import Server
+from ..servers.scripts import read_statements
+from ..servers.tables import noting_writes, user_tables
+from ..system.errors import PgaioError
 from . import pgbench
 from .base import Dataset, Sample
 from .cached import Cached
@@ -54,12 +54,12 @@ class PgbenchScript(Cached):
         self.set_cache(server, user_tables(server))
 
     def run(self, server: Server) -> Sample:
-        before = counters.reading(server) if server.owned else None
+        before = statistics.reading(server) if server.owned else None
         with noting_writes(server):
             sample = self._benchmark(server)
         if before:
-            counters.await_clients(server)
-            sample.metrics |= counters.since(server, before)
+            statistics.await_clients(server)
+            sample.metrics |= statistics.since(server, before)
         return sample
 
     def _benchmark(self, server: Server) -> Sample:

@@ -3,11 +3,11 @@
 import time
 from dataclasses import dataclass
 
-from ..errors import Unavailable
 from ..record.sample import Metric
-from ..server import buffers
-from ..server.base import Server
-from ..server.local import LocalServer
+from ..servers import buffers
+from ..servers.base import Server
+from ..servers.local import LocalServer
+from ..system.errors import Unavailable
 from .base import Dataset, Sample, Workload, size
 from .scan import Scan
 

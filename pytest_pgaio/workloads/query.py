@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..builds.build import digest_of
-from ..errors import PgaioError, Undecided
-from ..server import counters
-from ..server.base import Server
-from ..server.tables import user_tables, with_partitions
+from ..servers import statistics
+from ..servers.base import Server
+from ..servers.tables import user_tables, with_partitions
+from ..system.errors import PgaioError, Undecided
 from .base import Dataset, Sample
 from .cached import Cached
 
@@ -63,7 +63,7 @@ class Reader(Cached):
         )
         # Counting and planning load catalogs now, so that the timed run reads only its tables.
         if server.owned and server.timed:
-            counters.reading(server)
+            statistics.reading(server)
         if (node := self.plan_node()) and node not in (plan := self.plan(server)):
             raise PgaioError(f"expected {node!r} in the plan, got:\n{plan}")
 
@@ -73,20 +73,20 @@ class Reader(Cached):
 
     def run(self, server: Server) -> Sample:
         tables = self.tables_on(server)
-        blocks = counters.table_blocks(server, tables)
-        before = counters.reading(server) if server.owned else None
+        blocks = statistics.table_blocks(server, tables)
+        before = statistics.reading(server) if server.owned else None
         started = time.perf_counter()
         rows = self.execute(server)
         cost = time.perf_counter() - started
-        after = counters.table_blocks(server, tables)
-        metrics = counters.hit_ratios(blocks, after)
+        after = statistics.table_blocks(server, tables)
+        metrics = statistics.hit_ratios(blocks, after)
         if before:
             self._check_tables(blocks, after)
-            metrics |= self._check_reads(server, counters.since(server, before))
+            metrics |= self._check_reads(server, statistics.since(server, before))
         return Sample(cost=cost, metrics=metrics, answer=self.answer(rows))
 
     def _check_tables(
-        self, before: dict[str, counters.Blocks], after: dict[str, counters.Blocks]
+        self, before: dict[str, statistics.Blocks], after: dict[str, statistics.Blocks]
     ) -> None:
         if after and after == before:
             raise PgaioError(
@@ -109,7 +109,7 @@ class Reader(Cached):
                 f"{least:,.0f}; it did not measure I/O"
             )
         if server.setting("io_method") == "io_uring":
-            metrics["async threads"] = threads = counters.async_threads(server)
+            metrics["async threads"] = threads = statistics.async_threads(server)
             if self.goes_async is not None and self.goes_async != (threads > 0):
                 went = "went asynchronous" if threads else "stayed inline"
                 raise Undecided(

@@ -4,8 +4,8 @@ import re
 import shutil
 from dataclasses import dataclass
 
-from ..errors import PgaioError, Unavailable, tail
-from ..server.base import Server
+from ..servers.base import Server
+from ..system.errors import PgaioError, Unavailable, tail
 from . import pgbench
 from .base import Dataset, Sample, Workload, size
 from .pgbench import NUMBER, number

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..errors import PgaioError
-from ..server.base import Server
+from ..servers.base import Server
+from ..system.errors import PgaioError
 from . import pgbench
 from .base import Dataset, Sample, Workload, pgbench_data, size
 from .scan import PAGES_PER_MB, ROWS_PER_PAGE, scan_data

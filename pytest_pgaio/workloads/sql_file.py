@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from ..errors import PgaioError
-from ..server.base import Server
-from ..server.scripts import read_statements
-from ..server.tables import noting_writes
+from ..servers.base import Server
+from ..servers.scripts import read_statements
+from ..servers.tables import noting_writes
+from ..system.errors import PgaioError
 from .base import Dataset, Sample
 from .query import Query
 

@@ -4,11 +4,11 @@ import threading
 from dataclasses import dataclass, replace
 
 from ..disks.throttled import Throttled
-from ..errors import Unavailable
 from ..options.storage import DiskSpec, Storage, parse_storage
-from ..server import counters
-from ..server.base import Server
-from ..server.local import LocalServer
+from ..servers import statistics
+from ..servers.base import Server
+from ..servers.local import LocalServer
+from ..system.errors import Unavailable
 from . import pgbench
 from .base import Dataset, Sample, Workload, pgbench_data, size
 
@@ -46,7 +46,7 @@ class Tpcb(Workload):
         server.flush()
 
     def run(self, server: Server) -> Sample:
-        blocks = counters.table_blocks(server, TABLES)
+        blocks = statistics.table_blocks(server, TABLES)
         sample = pgbench.benchmark(
             server,
             f"--scale={self.scale}",
@@ -54,7 +54,7 @@ class Tpcb(Workload):
             seconds=self.duration,
             transactions=self.transactions,
         )
-        sample.metrics |= counters.hit_ratios(blocks, counters.table_blocks(server, TABLES))
+        sample.metrics |= statistics.hit_ratios(blocks, statistics.table_blocks(server, TABLES))
         return sample
 
 

@@ -1,10 +1,10 @@
 """Counter gates: reads and who makes them, look-ahead, buffers taken, writes and WAL."""
 
-from ... import wording
-from ...engine.experiment import Experiment
-from ...engine.plan import Plan
 from ...record.entry import Entry
 from ...record.gate import REFERENCE, SUBJECT, GateRecord
+from ...run.experiment import Experiment
+from ...run.plan import Plan
+from ...verdict import wording
 from ...workloads.pool import PoolGrowth
 from ..base import RESTART_SECONDS, Case, Explanation, Kind, Row
 from . import checks

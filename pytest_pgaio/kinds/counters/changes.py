@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from ... import wording
 from ...record.sample import Metric
+from ...verdict import wording
 from .rules import RULES
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ... import wording
-from ...engine.experiment import Experiment
-from ...engine.scheduler import Standing
-from ...errors import PgaioError
 from ...record.gate import REFERENCE, SUBJECT, Basis, CounterCheck, Evidence, Finding
 from ...record.sample import Metric
-from ...server import writes
+from ...run.experiment import Experiment
+from ...run.scheduler import Standing
+from ...servers import writes
+from ...system.errors import PgaioError
+from ...verdict import wording
 from ..base import Case
 from . import checks
 from .probes import counted

@@ -1,9 +1,9 @@
 """Seeing that an elastic pool of I/O workers grows. That needs no reference and no baseline."""
 
-from ...engine.experiment import Experiment
-from ...engine.scheduler import Standing
 from ...record.gate import SUBJECT, Evidence, Finding
 from ...record.sample import Metric
+from ...run.experiment import Experiment
+from ...run.scheduler import Standing
 from ..base import Case
 from .checks import RUNS
 

@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from ...errors import Unavailable
 from ...record.sample import Metric, Sample
-from ...server import buffers, writes
-from ...server.base import Server
+from ...servers import buffers, writes
+from ...servers.base import Server
+from ...system.errors import Unavailable
 from ...workloads.base import Workload
 from ...workloads.query import Reader
 from ...workloads.scan import PAGES_PER_MB, Scan

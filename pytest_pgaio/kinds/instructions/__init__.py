@@ -1,13 +1,13 @@
 """Instruction gates: a workload's instructions and system calls, by function."""
 
-from ... import wording
-from ...engine.experiment import Experiment
-from ...engine.plan import Plan
-from ...hosts.local import LocalHost
 from ...record.counts import Counts
 from ...record.entry import Entry
 from ...record.gate import GateRecord
-from ...stats import counts as judge
+from ...run.experiment import Experiment
+from ...run.plan import Plan
+from ...servers.local_host import LocalHost
+from ...verdict import counts as judge
+from ...verdict import wording
 from ..base import Case, Explanation, Kind, Row
 from .counting import PATHS, counter_of
 from .experiment import InstructionExperiment

@@ -3,11 +3,11 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from ...errors import Unavailable
-from ...hosts.base import Host, Variant
-from ...hosts.local import LocalHost
 from ...record.counts import Counted
-from ...stats import counts as judge
+from ...servers.host import Host, Variant
+from ...servers.local_host import LocalHost
+from ...system.errors import Unavailable
+from ...verdict import counts as judge
 from .counting import counter_of
 from .runs import SLOWDOWN, count_as_timed
 
@@ -32,5 +32,5 @@ def closer_look(host: Host, ours: Variant, theirs: Variant) -> Counted:
     finally:
         counter.seconds_explaining += time.monotonic() - started
     for side, tally in ((ours, new), (theirs, old)):
-        host.site.logs.keep_callgrind_files(side.gate, side.name, tally.files)
+        host.resources.logs.keep_callgrind_files(side.gate, side.name, tally.files)
     return judge.counted(new.counts, old.counts, theirs.label, judge.BOUND)

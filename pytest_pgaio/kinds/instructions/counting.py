@@ -8,14 +8,14 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from ...builds.build import digest_of
-from ...errors import PgaioError, Unavailable
-from ...hosts.base import Variant
-from ...hosts.local import LocalHost
+from ...probes.callgrind.valgrind import Valgrind, find_valgrind
+from ...servers.host import Variant
+from ...servers.local_host import LocalHost
+from ...system.errors import PgaioError, Unavailable
 from ...workloads.paths import CODE_PATHS
 from ...workloads.query import Reader
 from . import runs
 from .runs import Tally
-from .valgrind import Valgrind, find_valgrind
 
 FIRST = (
     *("seq-wide-hot", "seq-wide-cached", "seq-wide-mixed", "seq-narrow-hot", "tiny-scans"),
@@ -56,8 +56,8 @@ class Counter:
     def valgrind(self) -> Valgrind:
         with self._finding:
             try:
-                site = self._host.site
-                self._found = self._found or find_valgrind(site.cache, site.workspace)
+                resources = self._host.resources
+                self._found = self._found or find_valgrind(resources.cache, resources.workspace)
             except Unavailable as error:
                 self._found = error
         if isinstance(self._found, Unavailable):
@@ -109,13 +109,13 @@ class Counter:
         return digest_of([build, str(variant.setup), repr(settings), what, owner])
 
     def _results(self, batch: _Batch) -> Results:
-        site, variant = self._host.site, batch.variant
+        resources, variant = self._host.resources, batch.variant
         stem = digest_of([self._key(variant), self.valgrind().platform, _our_code()])
         stem = f"{variant.build.info.digest}-{variant.setup}-{stem}"
         for length in range(batch.length, len(PATHS) + 1) if _can_be_cached(variant) else ():
-            if entry := site.cache.find("counts", f"{stem}-{length}"):
+            if entry := resources.cache.find("counts", f"{stem}-{length}"):
                 return [entry / f"{place}.json" for place in range(batch.length)]
-        folder = site.workspace.new_folder("counts")
+        folder = resources.workspace.new_folder("counts")
         results: Results = []
         for place, tally in enumerate(self._count(batch)):
             if isinstance(tally, Tally):
@@ -127,7 +127,7 @@ class Counter:
                 shutil.copy(path, entry)
 
         if _can_be_cached(variant) and all(isinstance(result, Path) for result in results):
-            site.cache.get("counts", f"{stem}-{batch.length}", fill)
+            resources.cache.get("counts", f"{stem}-{batch.length}", fill)
         return results
 
     def _count(self, batch: _Batch) -> list[Tally | PgaioError]:
@@ -155,5 +155,5 @@ def _can_be_cached(variant: Variant) -> bool:
 
 @cache
 def _our_code() -> str:
-    folders = ("kinds/instructions", "server", "workloads")
+    folders = ("kinds/instructions", "probes/callgrind", "servers", "workloads")
     return digest_of(sorted(path for name in folders for path in (_PACKAGE / name).glob("*.py")))

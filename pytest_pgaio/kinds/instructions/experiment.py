@@ -1,12 +1,12 @@
 """Counting a workload once on each build, and holding it to the reference or the stored counts."""
 
-from ...engine.experiment import Experiment
-from ...engine.scheduler import Standing
-from ...errors import Moot
-from ...hosts.local import LocalHost
 from ...record.counts import Change, Counted, Counts
 from ...record.gate import REFERENCE, SUBJECT, Basis, Evidence, Finding
-from ...stats import counts as judge
+from ...run.experiment import Experiment
+from ...run.scheduler import Standing
+from ...servers.local_host import LocalHost
+from ...system.errors import NothingToCompare
+from ...verdict import counts as judge
 from ..base import Case
 from .counting import counter_of
 
@@ -16,7 +16,7 @@ STORED = "stored"
 class InstructionExperiment(Experiment):
     def __init__(self, case: Case) -> None:
         if not isinstance(case.host, LocalHost):
-            raise Moot("instructions can be counted only on a server that we start")
+            raise NothingToCompare("instructions can be counted only on a server that we start")
         super().__init__(case.host, case.variants(timed=False), case.answers)
         self._case = case
         self._counter = counter_of(case.host)
@@ -32,7 +32,7 @@ class InstructionExperiment(Experiment):
             self._counts[name] = tally.counts
             side = self.sides[name]
             side.settings, side.build = tally.settings, variant.build.info.digest
-            self.host.site.logs.keep_callgrind_files(variant.gate, name, tally.files)
+            self.host.resources.logs.keep_callgrind_files(variant.gate, name, tally.files)
         self.first.append(SUBJECT)
 
     def evidence(self) -> Evidence:

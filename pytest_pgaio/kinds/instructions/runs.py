@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ...errors import PgaioError
-from ...files import Model
-from ...hosts.base import Variant
-from ...hosts.local import LocalHost
+from ...probes.callgrind.reader import read_counts
+from ...probes.callgrind.server import CountedServer
+from ...probes.callgrind.valgrind import Valgrind
 from ...record.counts import Counts
-from ...server.local import Launch
+from ...servers.host import Variant
+from ...servers.local import Launch
+from ...servers.local_host import LocalHost
+from ...system.errors import PgaioError
+from ...system.files import Model
 from ...workloads.base import Workload
 from ...workloads.paths import Statement
 from ...workloads.query import Reader
-from .callgrind import read_counts
-from .server import CountedServer
-from .valgrind import Valgrind
 
 RUNS = 3
 SLOWDOWN = 50
@@ -117,7 +117,7 @@ def _launch(host: LocalHost, variant: Variant) -> Launch:
     # An elastic pool of workers grows by the clock, so it is held at its first size.
     setup = replace(variant.setup, elastic=False)
     launch = host.launch(replace(variant, setup=setup))
-    timeout = host.site.timeout or launch.timeout + 4 * SLOWDOWN * variant.workload.seconds()
+    timeout = host.resources.timeout or launch.timeout + 4 * SLOWDOWN * variant.workload.seconds()
     return replace(launch, timeout=timeout, disk=None)
 
 
@@ -128,14 +128,14 @@ def _serving(
     """On a new copy, since what other gates left would show. So it needs no clean stop."""
     data = variant.workload.dataset()
     folder = host.clusters.copy(variant.build, data.cache_key, data.create)
-    server = CountedServer(host.site.workspace, folder, launch, valgrind)
+    server = CountedServer(host.resources.workspace, folder, launch, valgrind)
     try:
         with server.watched():
             server.start()
         yield server
     finally:
         server.close()
-        host.site.logs.move_server_log(variant.gate, server.log)
+        host.resources.logs.move_server_log(variant.gate, server.log)
         shutil.rmtree(folder, ignore_errors=True)
 
 

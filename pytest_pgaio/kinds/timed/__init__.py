@@ -2,10 +2,10 @@
 
 import math
 
-from ...engine.experiment import Experiment
-from ...engine.plan import Plan
 from ...record.entry import Entry, Timing
 from ...record.gate import CONTROL, SUBJECT, Estimate, GateRecord
+from ...run.experiment import Experiment
+from ...run.plan import Plan
 from ..base import RESTART_SECONDS, Case, Explanation, Kind, Row
 from . import describe
 from .experiment import TimedExperiment

@@ -3,8 +3,8 @@
 import math
 import statistics
 
-from ... import wording
 from ...record.gate import SUBJECT, Check, GateRecord
+from ...verdict import wording
 from ..base import Row
 
 AGREEING = 0.02

@@ -3,16 +3,16 @@
 import math
 from collections.abc import Iterator
 
-from ... import wording
-from ...engine.experiment import Experiment
-from ...engine.scheduler import Standing
-from ...errors import Moot, PgaioError, Undecided
+from ...probes.waits import diagnose
 from ...record.counts import Counted
 from ...record.gate import CONTROL, REFERENCE, SUBJECT, Check, Evidence, Finding
+from ...run.experiment import Experiment
+from ...run.scheduler import Standing
+from ...system.errors import NothingToCompare, PgaioError, Undecided
+from ...verdict import wording
 from ..base import Case
 from ..instructions.closer_look import closer_look
 from . import bounds
-from .diagnosis import diagnose
 from .straddle import resettled
 from .trial import Trial
 
@@ -23,7 +23,7 @@ class TimedExperiment(Experiment):
     def __init__(self, case: Case) -> None:
         terms = case.terms
         if not (case.plan.has_control or case.reference or terms.recording or terms.absolute):
-            raise Moot("it has no control, so it runs only against a reference build")
+            raise NothingToCompare("it has no control, so it runs only against a reference build")
         super().__init__(case.host, case.variants(timed=True), case.answers)
         self._case = case
         self._counted: Counted | None = None

@@ -3,15 +3,14 @@
 import math
 from collections.abc import Callable, Mapping
 
-from ... import wording
+from ...probes.waits import RUNNING
 from ...record.gate import CONTROL, SUBJECT, Check, GateRecord, Side
 from ...record.sample import Metric
-from ...stats import counts
+from ...verdict import counts, wording
 from ..base import Explanation
 from ..counters.changes import io_change
 from ..counters.checks import counters_of
 from .describe import agrees, medians
-from .diagnosis import RUNNING
 
 
 def deciding_check(gate: GateRecord) -> Check | None:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
-from ...errors import NoThreshold
-from ...hosts.base import Host, Variant
 from ...record.gate import CONTROL, REFERENCE, SUBJECT
 from ...record.sample import Metric
+from ...servers.host import Host, Variant
+from ...system.errors import NoThreshold
 from ...workloads.query import Reader
 
 DEPTH, SIZE = "effective_io_concurrency", "io_combine_limit"

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ...record.gate import SUBJECT, Basis, Check, Estimate
-from ...stats.judge import FALSE_PASS, SequentialTest, estimate
+from ...verdict.judge import FALSE_PASS, SequentialTest, estimate
 
 SHOWN_PAIRS = 6
 """The fewest pairs that give a useful interval."""

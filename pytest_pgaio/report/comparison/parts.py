@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ... import wording
 from ...record.comparison import DATA_MB, INSTRUCTIONS, Comparison
 from ...record.gate import OTHERS, STEAL, Check, Estimate, GateRecord, Side
 from ...record.run import RunRecord
 from ...record.sample import Metric
+from ...verdict import wording
 
 CACHE_STATES = {
     "hot": "in shared buffers",

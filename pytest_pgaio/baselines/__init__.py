@@ -1,1 +1,0 @@
-"""The stored format of baselines, and how a run changes them."""

@@ -1,1 +1,0 @@
-"""Experiments, the order in which they get time, and the policy that gives verdicts."""

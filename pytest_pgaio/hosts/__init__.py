@@ -1,1 +1,0 @@
-"""Where a sample runs: on a server of our own, on a managed one, or without a server."""

@@ -1,0 +1,1 @@
+"""Probes: each takes some measures from a running workload."""

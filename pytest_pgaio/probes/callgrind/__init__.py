@@ -1,0 +1,1 @@
+"""A server under callgrind, and what its files say."""

@@ -1,0 +1,1 @@
+"""One loop for gates, comparisons and searches, without pytest."""

@@ -1,0 +1,95 @@
+"""The build under test and its hosts, each made on first use. Collecting tests needs neither."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+
+from ..builds.build import Build, ask
+from ..builds.select import subject_build
+from ..options.table import Options
+from ..options.values import Workers
+from ..servers.config_file import ConfigFile, read_config
+from ..servers.hosts import Hosts
+from ..servers.settings import Setup, validate
+from ..servers.workspace import machine_lock
+from ..system.cache import Cache
+from ..system.errors import Lacking, PgaioError
+from ..system.process import Say
+
+
+class Context:
+    def __init__(self, options: Options, say: Say) -> None:
+        self.options = options
+        self.say = say
+        self.stack = ExitStack()
+        self.others: list[Build] = []
+        """Builds that will get the same settings as the subject. Set them before using `hosts`."""
+        self._has_turn = False
+
+    @cached_property
+    def cache(self) -> Cache:
+        cache = Cache(self.say)
+        self.stack.callback(cache.close)
+        return cache
+
+    @cached_property
+    def subject(self) -> Build:
+        if self.options.source:
+            self.take_turn()
+        return subject_build(self.cache, self.options)
+
+    @cached_property
+    def config(self) -> ConfigFile | None:
+        """Read in a hosts of its own, since the run's hosts is made with its settings."""
+        if not self.options.config:
+            return None
+        with ExitStack() as stack:
+            hosts = Hosts(Options(datadir=self.options.datadir), self.cache, self.subject, stack)
+            server = stack.enter_context(hosts.local.throwaway(self.subject, Setup("sync"), {}))
+            return read_config(self.options.config, server, self.others)
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """The user's settings for every server."""
+        validate(self.subject, self.options.set)
+        return {**(self.config.settings if self.config else {}), **self.options.set}
+
+    @property
+    def notes(self) -> list[str]:
+        note = self.config.note() if self.config else None
+        return [note] if note else []
+
+    @cached_property
+    def hosts(self) -> Hosts:
+        return Hosts(replace(self.options, set=self.settings), self.cache, self.subject, self.stack)
+
+    def take_turn(self) -> None:
+        """Wait until no other run on this machine is compiling or timing."""
+        if not self._has_turn:
+            self.stack.enter_context(machine_lock(self.say))
+            self._has_turn = True
+
+    def setups(self, workers: Sequence[Workers] = ("auto",)) -> list[Setup]:
+        if self.options.server:
+            return [Setup.managed(label) for label in list(self.options.server)[1:]]
+        setups = []
+        for method in self.options.io_method or [ask(self.subject.bindir, "io_method")]:
+            if method == "worker":
+                counts = self.options.io_workers or workers
+                setups += [self._own_pool if n == "auto" else Setup(method, n) for n in counts]
+            else:
+                setups.append(Setup(method))
+        return list(dict.fromkeys(setups))
+
+    @cached_property
+    def _own_pool(self) -> Setup:
+        return Setup.own_pool(self.subject)
+
+    def require(self, setup: Setup) -> None:
+        """A method that cannot start is skipped under `all`, and an error if asked for by name."""
+        if cause := self.hosts.local.unavailable(self.subject, setup.method):
+            message = f"{setup} is unavailable: {cause}"
+            if self.options.every_method and not self.options.strict:
+                raise Lacking(message, self.subject.info.digest)
+            raise PgaioError(message)

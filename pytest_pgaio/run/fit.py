@@ -1,0 +1,64 @@
+"""Saying how long and how large a run will be, and refusing one that cannot fit."""
+
+import shutil
+from collections.abc import Sequence
+
+import psutil
+
+from ..builds.build import Build
+from ..kinds import KINDS
+from ..servers.hosts import Hosts
+from ..servers.local_host import SMALL_MB
+from ..servers.settings import megabytes as size_of
+from ..system.errors import PgaioError
+from ..workloads.base import Workload
+from .plan import Plan
+
+CLUSTER_MB = 40
+
+
+def check_fit(hosts: Hosts, plans: Sequence[Plan], reference: Build | None) -> str:
+    if not plans:
+        return "estimate: none; only the suite's gates are known in advance"
+    seconds = sum(KINDS[plan.kind].seconds(plan, reference=bool(reference)) for plan in plans)
+    length = f"{seconds / 3600:.1f} h" if seconds > 7200 else f"{max(1, seconds / 60):.0f} min"
+    workloads = [plan.workload for plan in plans]
+    data = {w.dataset().key: w.dataset().megabytes + CLUSTER_MB for w in workloads}
+    if not hosts.host_for(workloads[0]).on_this_machine:
+        return f"estimate: {length}, and {sum(data.values()):,} MB on each server"
+    _check_memory(hosts, workloads)
+    formats = {
+        hosts.local.clusters.format_of(build) for build in (hosts.subject, reference) if build
+    }
+    cached = sum(
+        megabytes
+        for key, megabytes in data.items()
+        for form in formats
+        if not (hosts.cache.folder("datasets") / f"{key}-{form}").exists()
+    )
+    # Copies stay for the run. A round's small servers run side by side, each on a copy of its own.
+    pools = {(w.dataset().key, type(w) if w.writes else None): w for w in workloads}
+    sizes = [data[w.dataset().key] + w.scratch_megabytes() for w in pools.values()]
+    copied = sum(size * (3 if size <= SMALL_MB else len(formats)) for size in sizes)
+    needs: dict[int, int] = {}
+    for path, megabytes in ((hosts.workspace.path.parent, copied), (hosts.cache.root, cached)):
+        needs[path.stat().st_dev] = need = needs.get(path.stat().st_dev, 0) + megabytes
+        if need > (free := shutil.disk_usage(path).free // 2**20):
+            raise PgaioError(
+                f"this run needs about {need:,} MB in {path}, which has {free:,} MB free; give "
+                "--pgaio-datadir and PGAIO_CACHE a larger disk, or lower a --pgaio-size"
+            )
+    return f"estimate: {length} and {cached + copied:,} MB of disk"
+
+
+def _check_memory(hosts: Hosts, workloads: Sequence[Workload]) -> None:
+    memory = psutil.virtual_memory().total // 2**20
+    for workload in workloads:
+        wanted = {**workload.server_settings(), **hosts.resources.settings}.get(
+            "shared_buffers", ""
+        )
+        if size_of(wanted) > memory:
+            raise PgaioError(
+                f"shared_buffers={wanted} does not fit in this machine's {memory:,} MB; "
+                "lower it with --pgaio-set"
+            )

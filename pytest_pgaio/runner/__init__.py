@@ -1,1 +1,0 @@
-"""One run, from the choice of builds to the reports, without pytest."""

@@ -1,0 +1,116 @@
+"""Clusters: each data set is generated once, kept in the cache, and copied for a run."""
+
+import pwd
+import shutil
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from ..builds.build import Build
+from ..disks.plain import Disk, copy_file
+from ..options.storage import DiskSpec
+from ..system.cache import Cache, folder_size
+from ..system.errors import PgaioError
+from .base import Server
+from .disk_format import fingerprint
+from .local import Launch, LocalServer
+from .settings import Setup
+from .workspace import Workspace, reachable
+
+_GENERATING = {"wal_level": "minimal", "maintenance_work_mem": "256MB"}
+_WEEK = 7 * 86400
+
+Create = Callable[[Server], None]
+
+
+class Clusters:
+    def __init__(self, cache: Cache, workspace: Workspace) -> None:
+        self._cache = cache
+        self._workspace = workspace
+        self._entries: dict[str, Path] = {}
+        self._sizes: dict[Path, int] = {}
+        self._lock = threading.RLock()
+
+    def format_of(self, build: Build) -> str:
+        """Builds with the same format can run on the very same cluster."""
+        return (self._empty(build) / "format").read_text()
+
+    def megabytes(self, build: Build, key: str | None, create: Create) -> int:
+        source = self._source(build, key, create)
+        if source not in self._sizes:
+            self._sizes[source] = folder_size(source) // 2**20
+        return self._sizes[source]
+
+    def copy(
+        self,
+        build: Build,
+        key: str | None = None,
+        create: Create | None = None,
+        disk: Disk | None = None,
+    ) -> Path:
+        """A new folder with a stopped cluster that holds the data set `key`, or nothing."""
+        source = self._source(build, key, create)
+        disk = disk or Disk(self._workspace, self._workspace.path, DiskSpec())
+        folder = self._workspace.new_folder("cluster", inside=disk.path)
+        try:
+            disk.copy(source / "data", folder / "data")
+        except PgaioError as error:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise PgaioError(f"cannot copy a cluster; see --pgaio-datadir: {error}") from None
+        (folder / "logs").mkdir()
+        self._workspace.give(folder)
+        return folder
+
+    def _source(self, build: Build, key: str | None, create: Create | None) -> Path:
+        if not (key and create):
+            return self._empty(build)
+        name = f"{key}-{self.format_of(build)}"
+        return self._entry(name, lambda to: self._generate(build, create, to))
+
+    def _empty(self, build: Build) -> Path:
+        return self._entry(f"initdb-{build.info.digest}", lambda to: self._initdb(build, to))
+
+    def _entry(self, name: str, make: Callable[[Path], None]) -> Path:
+        if name not in self._entries:
+            with self._lock:
+                self._entries[name] = self._cache.get("datasets", name, make)
+        return self._entries[name]
+
+    def _initdb(self, build: Build, entry: Path) -> None:
+        folder = self._workspace.new_folder("initdb")
+        owner = None
+        if self._workspace.owner:
+            if not reachable(build.bindir):
+                raise PgaioError(
+                    f"servers run as an unprivileged user, who cannot enter {self._cache.root}; "
+                    "set PGAIO_CACHE to a folder outside root's home"
+                )
+            # initdb alone insists on a user with a name.
+            nobody = pwd.getpwnam("nobody")
+            owner = (nobody.pw_uid, nobody.pw_gid)
+            self._workspace.give(folder, owner)
+        data = folder / "data"
+        options = ["--username=postgres", "--auth=trust", "--no-locale", "--encoding=UTF8"]
+        options += ["--data-checksums", "--no-sync"]
+        command: list[str | Path] = [build.bindir / "initdb", *options, data]
+        self._workspace.run(command, env=build.env, cwd=folder, owner=owner, timeout=300)
+        shutil.copytree(data, entry / "data", symlinks=True)
+        for name, text in (("pg_hba.conf", "local all all trust\n"), ("postgresql.auto.conf", "")):
+            (entry / "data" / name).unlink()
+            (entry / "data" / name).write_text(text)
+        (entry / "format").write_text(fingerprint(build, data, owner))
+        shutil.rmtree(folder)
+
+    def _generate(self, build: Build, create: Create, entry: Path) -> None:
+        self._cache.say(f"generating the data set {entry.name.rsplit('-', 2)[0]}")
+        folder = self.copy(build)
+        try:
+            launch = Launch(build, Setup("sync"), build, _GENERATING, timeout=_WEEK)
+            with LocalServer(self._workspace, folder, launch).running() as server:
+                create(server)
+            # The write-ahead log of the generation is of no use after a clean stop.
+            reset = [build.bindir / "pg_resetwal", folder / "data"]
+            self._workspace.run(reset, cwd=folder, owner=self._workspace.owner, timeout=None)
+            shutil.copytree(folder / "data", entry / "data", symlinks=True, copy_function=copy_file)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)

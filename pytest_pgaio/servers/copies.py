@@ -1,0 +1,67 @@
+"""The run's copies of clusters. Each running server has one to itself."""
+
+import random
+import shutil
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..disks.plain import Disk
+from ..system.errors import Unavailable, Undecided
+from .clusters import Clusters
+from .host import Variant
+from .tables import CHANGED
+
+
+class Copies:
+    def __init__(self, clusters: Clusters) -> None:
+        self._clusters = clusters
+        self._free: dict[tuple[str, str, str, Disk], list[Path]] = defaultdict(list)
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def lease(self, variant: Variant, disk: Disk) -> Iterator[Path]:
+        """Any of the copies that fit, at random, so that no side is lucky in its disk layout."""
+        data = variant.workload.dataset()
+        key = (self._clusters.format_of(variant.build), data.key, _pool(variant), disk)
+        with self._lock:
+            free = self._free[key]
+            folder = free.pop(random.randrange(len(free))) if free else None
+        if not folder:
+            folder = self._clusters.copy(variant.build, data.cache_key, data.create, disk)
+        try:
+            yield folder
+        except (Unavailable, Undecided):
+            _give_back(folder, free, variant)
+            raise
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        _give_back(folder, free, variant)
+
+    def release(self, gate: str) -> None:
+        with self._lock:
+            private = [self._free.pop(key) for key in list(self._free) if key[2] == f"gate {gate}"]
+        for folder in (folder for folders in private for folder in folders):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _give_back(folder: Path, free: list[Path], variant: Variant) -> None:
+    # What a probed run writes depends on what earlier ones wrote.
+    if (folder / CHANGED).exists() or (variant.probe and variant.workload.writes):
+        shutil.rmtree(folder)
+    else:
+        free.append(folder)
+
+
+def _pool(variant: Variant) -> str:
+    """Variants of one pool can take turns on the same copies."""
+    workload = variant.workload
+    if workload.writes and workload.restores and variant.timed:
+        return f"workload {type(workload).__name__}"
+    if workload.writes:
+        return f"gate {variant.gate}"
+    # Cold gates have their own, or each cached gate after them would have to read it all back in.
+    return "cold" if getattr(workload, "cache", None) == "cold" else "shared"

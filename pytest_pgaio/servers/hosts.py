@@ -1,0 +1,56 @@
+"""A run's folder, limits and hosts, set up from the options."""
+
+from contextlib import ExitStack
+
+from ..builds.build import Build
+from ..disks.stack import Disks
+from ..options.table import Options
+from ..record.sample import Sample
+from ..system.cache import Cache
+from ..system.errors import PgaioError, Unavailable
+from ..workloads.base import Workload
+from .host import Host, Resources, Variant
+from .local_host import LocalHost
+from .logs import Logs
+from .managed_host import ManagedHost
+from .standalone_host import StandaloneHost
+from .workspace import Workspace
+
+HOSTS: list[type[Host]] = [ManagedHost, StandaloneHost, LocalHost]
+"""A workload runs on the first that takes it."""
+
+
+class Hosts:
+    def __init__(self, options: Options, cache: Cache, subject: Build, stack: ExitStack) -> None:
+        self.subject = subject
+        self.cache = cache
+        self.workspace = Workspace(options.datadir)
+        stack.callback(self.workspace.close)
+        disks = Disks(self.workspace, cache)
+        try:
+            disk = disks.get(options.disk)
+        except Unavailable as error:  # It was asked for, so nothing may be skipped in its place.
+            raise PgaioError(str(error)) from None
+        self.resources = Resources(
+            self.workspace,
+            cache,
+            disks,
+            disk,
+            subject,
+            Logs(options.logs, cache.say),
+            options.set,
+            options.server,
+            options.timeout,
+        )
+        self.hosts: list[Host] = []
+        for kind in HOSTS:
+            self.hosts.append(host := kind(self.resources))
+            stack.callback(host.close)
+        self.local = next(host for host in self.hosts if isinstance(host, LocalHost))
+
+    def host_for(self, workload: Workload) -> Host:
+        return next(host for host in self.hosts if host.takes(workload))
+
+    def sample(self, variant: Variant) -> Sample:
+        """A single sample, outside any experiment."""
+        return self.host_for(variant.workload).sample([variant])[0].sample

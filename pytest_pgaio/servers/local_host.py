@@ -1,0 +1,203 @@
+"""Servers of our own: a new one for each sample."""
+
+import shutil
+import statistics
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+from ..builds.build import Build
+from ..system.errors import PgaioError, Unavailable, Undecided
+from ..workloads.base import Workload
+from . import buffers, prefault
+from .availability import io_uring_cause
+from .clusters import Clusters
+from .copies import Copies
+from .host import Host, Resources, Taken, Variant
+from .local import Launch, LocalServer
+from .settings import COMMON, Setup, megabytes
+from .tables import CHANGED
+
+SMALL_MB = 512
+"""Servers with at most this much data and shared buffers start side by side."""
+MOST_TOGETHER = 4
+
+
+class LocalHost(Host):
+    def __init__(self, resources: Resources) -> None:
+        super().__init__(resources)
+        self.clusters = Clusters(resources.cache, resources.workspace)
+        self._copies = Copies(self.clusters)
+        self._probed: dict[str, str | None] = {}
+        self._probing = threading.Lock()
+        self._footprints: dict[tuple[str, str], int] = {}
+
+    def takes(self, workload: Workload) -> bool:
+        return True
+
+    def sample(self, variants: Sequence[Variant]) -> list[Taken]:
+        """Starting servers takes longer than most samples, so those of a round start together.
+
+        That also brings the samples of a pair close enough to meet the same noise.
+        """
+        small = all(variant.timed and self._is_small(variant) for variant in variants)
+        size = MOST_TOGETHER if small else 1
+        batches = (variants[start : start + size] for start in range(0, len(variants), size))
+        return [taken for batch in batches for taken in self._sample_together(batch)]
+
+    @contextmanager
+    def serving(self, variant: Variant, launch: Launch | None = None) -> Iterator[LocalServer]:
+        with self._server(variant, launch) as server, server.running():
+            self._prefault(variant, server)
+            yield server
+
+    @contextmanager
+    def throwaway(
+        self, build: Build, setup: Setup, settings: Mapping[str, str]
+    ) -> Iterator[LocalServer]:
+        """A server on an empty cluster of its own."""
+        resources, folder = self.resources, self.clusters.copy(build, disk=self.resources.disk)
+        launch = Launch(build, setup, resources.client, settings, disk=resources.disk)
+        try:
+            with LocalServer(resources.workspace, folder, launch).running(deadline=False) as server:
+                yield server
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def unavailable(self, build: Build, method: str) -> str | None:
+        """Why the method is not to be had here. Only starting a server proves that it is."""
+        if method != "io_uring" or "io_method" not in build.settings:
+            return None
+        with self._probing:
+            if build.info.digest not in self._probed:
+                self._probed[build.info.digest] = self._probe(build, method)
+        return self._probed[build.info.digest]
+
+    def launch(self, variant: Variant) -> Launch:
+        resources, workload = self.resources, variant.workload
+        settings = {**variant.defaults, **workload.server_settings(), **resources.settings}
+        return Launch(
+            variant.build,
+            variant.setup,
+            resources.client,
+            settings | dict(workload.settings),
+            resources.deadline(workload),
+            workload.one_core,
+            resources.disk_for(workload),
+        )
+
+    def release(self, gate: str) -> None:
+        self._copies.release(gate)
+
+    def _probe(self, build: Build, method: str) -> str | None:
+        try:
+            with self.throwaway(build, Setup(method), self.resources.settings):
+                return None
+        except PgaioError as error:
+            # Any other fault is no excuse: each gate will meet it, and fail.
+            return io_uring_cause(str(error))
+
+    def _is_small(self, variant: Variant) -> bool:
+        settings, workload = {**COMMON, **self.launch(variant).settings}, variant.workload
+        data, connections = workload.dataset(), int(settings["max_connections"])
+        return (
+            self.resources.disk.spec.memory_mb is None
+            and workload.seconds() < 5
+            and megabytes(settings["shared_buffers"]) <= SMALL_MB
+            # io_uring's rings, one for each connection, share a limit on locked memory.
+            and (variant.setup.method != "io_uring" or connections < 100)
+            and workload.scratch_megabytes() <= SMALL_MB
+            and self.clusters.megabytes(variant.build, data.cache_key, data.create) <= SMALL_MB
+        )
+
+    def _sample_together(self, variants: Sequence[Variant]) -> list[Taken]:
+        """While one server runs its workload the others are frozen, so they cannot slow it."""
+        with ExitStack() as stack:
+            servers = {v.name: stack.enter_context(self._server(v)) for v in variants}
+
+            def start(variant: Variant) -> None:
+                with (server := servers[variant.name]).watched():
+                    server.start()
+                    self._prefault(variant, server)
+                    server.freeze()
+
+            def stop(variant: Variant) -> None:
+                with (server := servers[variant.name]).watched():
+                    server.stop()
+
+            try:
+                _for_each(start, variants)
+                taken = self._run_in_turns(variants, servers)
+            except (Unavailable, Undecided):
+                _for_each(stop, variants)  # The clusters are used again.
+                raise
+            _for_each(stop, variants)
+        return taken
+
+    def _run_in_turns(
+        self, variants: Sequence[Variant], servers: Mapping[str, LocalServer]
+    ) -> list[Taken]:
+        """The order turns round after each pass, so that a drift of the machine favours no side."""
+        runs: dict[str, list[Taken]] = {variant.name: [] for variant in variants}
+        for number in range(max(variant.runs for variant in variants)):
+            for variant in reversed(variants) if number % 2 else variants:
+                if number < variant.runs:
+                    runs[variant.name].append(self._run(variant, servers[variant.name], number))
+            if any((server.folder / CHANGED).exists() for server in servers.values()):
+                break
+        return [_mean(taken) for taken in runs.values()]
+
+    def _run(self, variant: Variant, server: LocalServer, earlier_runs: int) -> Taken:
+        with server.watched():
+            server.thaw()
+            if earlier_runs:
+                buffers.evict(server, None)
+            key = _footprint_key(variant)
+            learning = variant.timed and key not in self._footprints
+            filled = prefault.filled(server) if learning else 0
+            workload = variant.workload
+            workload.reset(server)
+            sample = variant.probe(workload, server) if variant.probe else workload.run(server)
+            if learning:
+                self._footprints[key] = prefault.footprint(server, filled)
+            server.freeze()
+        return Taken(sample, server.settings, variant.build.info.digest)
+
+    def _prefault(self, variant: Variant, server: LocalServer) -> None:
+        """All buffers for a variant's first sample, and then those that it was seen to take."""
+        if variant.timed:
+            size = self._footprints.get(_footprint_key(variant))
+            if size is not None:
+                size *= variant.runs  # Each run takes buffers that were never used.
+            elif cap := self.resources.disk.spec.memory_mb:
+                size = cap * 2**20 // 2
+            prefault.touch(server, size, wal=variant.workload.writes)
+
+    @contextmanager
+    def _server(self, variant: Variant, launch: Launch | None = None) -> Iterator[LocalServer]:
+        """A server that has not started yet. Its log is moved out afterwards."""
+        with self._copies.lease(variant, self.resources.disk_for(variant.workload)) as folder:
+            server = LocalServer(self.resources.workspace, folder, launch or self.launch(variant))
+            try:
+                yield server
+            finally:
+                server.close()
+                self.resources.logs.move_server_log(variant.gate, server.log)
+
+
+def _mean(runs: Sequence[Taken]) -> Taken:
+    """The first run, which had a new server's counts, with the typical cost of all."""
+    if len(runs) == 1:
+        return runs[0]
+    cost = statistics.geometric_mean(run.sample.cost for run in runs)
+    return runs[0]._replace(sample=runs[0].sample.model_copy(update={"cost": cost}))
+
+
+def _footprint_key(variant: Variant) -> tuple[str, str]:
+    return variant.build.info.digest, repr(variant.workload.parameters())
+
+
+def _for_each(action: Callable[[Variant], None], variants: Sequence[Variant]) -> None:
+    with ThreadPoolExecutor(len(variants)) as pool:
+        list(pool.map(action, variants))

@@ -1,0 +1,249 @@
+"""A user's set-up script or dump, loaded by psql and pg_restore with the server's rights."""
+
+import gzip
+import hashlib
+import itertools
+import os
+import re
+import shutil
+import stat
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import webencodings
+from psycopg.sql import SQL, Identifier
+
+from ..builds.build import Build, digest_of
+from ..builds.conda import provision
+from ..system.cache import Cache
+from ..system.errors import BadFile, PgaioError, Unavailable, tail
+from ..system.files import MB, read_text
+from .base import Server
+from .tables import user_tables
+
+SEED = "SELECT setseed(0.18)"
+GZIP = b"\x1f\x8b"
+HANDWRITTEN_MB = 16
+"""A larger file is a dump, and is not searched for the files that it reads."""
+
+_READS_FILE = re.compile(
+    r"""\\(?:(?:ir?|include|include_relative)|copy\s.*?\sfrom)\s+(?:'([^'\n]+)'|([^\s;'"]+))""",
+    re.IGNORECASE,
+)
+_NEEDS_PSQL = re.compile(
+    r"^\s*\\[a-z!]|\bFROM\s+stdin\b|\bCONCURRENTLY\b"
+    r"|(^|;)\s*(VACUUM|CLUSTER|REINDEX|CALL|CREATE\s+DATABASE)\b",
+    re.IGNORECASE | re.MULTILINE,
+)
+_PROBLEM = re.compile(r"^psql:(.*?):(\d+): (?:ERROR|FATAL|PANIC|error): +(.*)", re.MULTILINE)
+# What a dump says about the server that it came from does not bear on its data.
+_HARMLESS = re.compile(
+    r'role ".*" does not exist|role "postgres" already exists'
+    r'|invalid value for parameter "default_tablespace".*'
+)
+_CLEARING = re.compile(r"DROP\b|ALTER TABLE .* DROP (CONSTRAINT|DEFAULT)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Script:
+    path: Path
+    files: tuple[Path, ...]
+    """It and the files that it reads, or the parts of a dump that is a folder."""
+    digest: str
+
+    @classmethod
+    def at(cls, given: Path) -> "Script":
+        path = Path(os.path.abspath(given.expanduser()))
+        try:
+            if path.is_dir() and not (path / "toc.dat").is_file():
+                raise PgaioError(f"{given} is a folder without toc.dat; expected a script or dump")
+            if path.exists() and not (path.is_dir() or path.is_file()):
+                raise PgaioError(f"{given} is not a regular file; save it to one")
+            files = sorted(path.iterdir()) if path.is_dir() else _with_companions(path)
+            return cls(path, tuple(files), digest_of(map(_hash, files)))
+        except OSError as error:
+            raise PgaioError(f"cannot read {given}: {error.strerror}") from None
+
+    @property
+    def megabytes(self) -> int:
+        return sum(file.stat().st_size for file in self.files) // MB
+
+    def load(self, server: Server) -> None:
+        if not server.owned:
+            raise Unavailable(
+                f"{self.path.name} could change any schema, so it is loaded only into a server "
+                "of our own; give Dataset the SQL itself"
+            )
+        with _private_folder(server) as top:
+            # The copies keep their places, so that each finds the others by relative paths.
+            places = {file: top / file.relative_to("/") for file in (*self.files, self.path)}
+            for file in self.files:
+                places[file].parent.mkdir(parents=True, exist_ok=True)
+                _stage(file, places[file], unpack=file == self.path)
+            server.workspace.give(top)
+            script = places[self.path]
+            try:
+                if _is_archive(script):
+                    script = _as_sql(server, script)
+                _run(server, script)
+            except PgaioError as error:
+                cause = str(error).replace(str(top), "")
+                raise BadFile(f"cannot load {self.path.name}: {cause}") from None
+        if not user_tables(server):
+            raise BadFile(f"{self.path} made no table; is it empty, or is a COMMIT missing?")
+
+
+def load_text(server: Server, text: str) -> None:
+    """Run SQL as one transaction, unless it is a script that only psql can run."""
+    if server.owned and _NEEDS_PSQL.search(text):
+        with _private_folder(server) as folder:
+            (folder / "Dataset.sql").write_text(text, encoding="utf-8")
+            server.workspace.give(folder)
+            _run(server, folder / "Dataset.sql")
+    else:
+        server.sql(f"{SEED}; {text}".encode())
+        server.disconnect()  # It may have changed search_path or the role.
+
+
+def read_statements(path: Path) -> str:
+    """The text of a workload's file."""
+    text = read_text(path.expanduser(), HANDWRITTEN_MB)
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise BadFile(f"{path}, line {line}: PostgreSQL would ignore all after this NUL character")
+    return text
+
+
+def client(build: Build, program: str) -> Build:
+    """The build if it has this client program, and otherwise conda-forge's."""
+    return build if (build.bindir / program).is_file() else _stock()
+
+
+def _stock() -> Build:
+    with closing(Cache(partial(print, file=sys.stderr))) as cache:
+        return provision(cache)
+
+
+@contextmanager
+def _private_folder(server: Server) -> Iterator[Path]:
+    folder = server.workspace.new_folder("script")
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _hash(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def _with_companions(script: Path) -> list[Path]:
+    r"""The script, and what it reads through \i, \ir and \copy."""
+    found = [script]
+    for file in found:
+        if file.stat().st_size > HANDWRITTEN_MB * MB:
+            continue
+        text, _ = webencodings.decode(file.read_bytes(), "utf-8")
+        for quoted, bare in _READS_FILE.findall(text):
+            for folder in (file.parent, script.parent):
+                other = Path(os.path.normpath(folder / (quoted or bare)))
+                if other not in found and os.path.isfile(other) and _may_read(script, other):
+                    found.append(other)
+    return found
+
+
+def _may_read(script: Path, file: Path) -> bool:
+    """Root copies for a script only what is beside it and is no secret."""
+    beside = file.resolve().is_relative_to(script.parent.resolve())
+    return os.geteuid() != 0 or (beside and bool(file.stat().st_mode & stat.S_IROTH))
+
+
+def _stage(file: Path, copy: Path, *, unpack: bool) -> None:
+    """Copy a file. psql reads neither gzip nor UTF-16; all other bytes stay as they are."""
+    with file.open("rb") as content:
+        packed = unpack and content.read(2) == GZIP
+    try:
+        with gzip.open(file) if packed else file.open("rb") as content, copy.open("wb") as target:
+            chunks = iter(lambda: content.read(MB), b"")
+            decoder = webencodings.IncrementalDecoder("utf-8", errors="surrogateescape")
+            for chunk in itertools.chain(chunks, [b""]):
+                text = decoder.decode(chunk, final=not chunk)
+                target.write(text.encode(errors="surrogateescape"))
+    except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError) as error:
+        raise BadFile(f"{file} is damaged: {error}") from None
+
+
+def _is_archive(path: Path) -> bool:
+    if path.is_dir():
+        return True
+    with path.open("rb") as content:
+        start = content.read(8)
+    return start.startswith((b"PGDMP", b"toc.dat\0"))
+
+
+def _as_sql(server: Server, archive: Path) -> Path:
+    script = archive.with_name(f"{archive.name}.sql")
+    options: list[str | Path] = ["--no-owner", "--no-privileges", "--no-subscriptions"]
+    options += ["--no-tablespaces", f"--file={script}", archive]
+    build = client(server.client, "pg_restore")
+    try:
+        server.run_client([build.bindir / "pg_restore", *options], build.env)
+    except PgaioError as error:
+        if "compress" not in str(error):
+            raise
+        # Builds from source have no compression libraries.
+        server.run_client([_stock().bindir / "pg_restore", *options], {})
+    return script
+
+
+def _run(server: Server, script: Path) -> None:
+    build = client(server.client, "psql")
+    options = ["--no-psqlrc", "--quiet", "--echo-errors"]
+    options += ["--set=ON_ERROR_ROLLBACK=on", f"--command={SEED}", f"--file=./{script.name}"]
+    # What the script echoes is of no use, and would hide the errors.
+    command: list[str | Path] = ["sh", "-c", 'exec "$@" >/dev/null', "sh", build.bindir / "psql"]
+    output = server.run_client([*command, *options], build.env, cwd=script.parent)
+    if problems := list(_problems(output)):
+        more = f"\n    and {len(problems) - 3} more" if len(problems) > 3 else ""
+        raise PgaioError("psql says:\n" + tail("\n".join(problems[:3])) + more)
+    altered = server.sql("SELECT name FROM pg_file_settings WHERE sourcefile LIKE '%.auto.conf'")
+    if altered:
+        raise PgaioError(
+            f"it sets {altered[0][0]} with ALTER SYSTEM, which would overrule the settings under "
+            "test; move that to a configuration file"
+        )
+    _adopt_database(server)
+
+
+def _problems(output: str) -> Iterator[str]:
+    """psql's errors, but for those that any restore on another server gives."""
+    for match in _PROBLEM.finditer(output):
+        file, line, message = match.groups()
+        echoed = f"psql:{file}:{line}: STATEMENT:  "
+        start = output.find(echoed, match.end())
+        statement = start >= 0 and _CLEARING.match(output, start + len(echoed))
+        nothing_to_drop = statement and message.endswith("does not exist")
+        if not nothing_to_drop and not _HARMLESS.fullmatch(message):
+            yield f"{file}, line {line}: {message}"
+
+
+def _adopt_database(server: Server) -> None:
+    """Workloads connect to `postgres`, so a database that the script made takes that name."""
+    made = server.sql(
+        "SELECT datname FROM pg_database WHERE NOT datistemplate AND datname <> 'postgres'"
+    )
+    if not made or user_tables(server):
+        return
+    if len(made) > 1:
+        names = ", ".join(name for (name,) in made)
+        raise PgaioError(f"it makes several databases ({names}); dump the one to measure")
+    server.disconnect()
+    with server.connect(dbname="template1") as connection:
+        connection.execute("DROP DATABASE postgres WITH (FORCE)")
+        connection.execute(SQL("ALTER DATABASE {} RENAME TO postgres").format(Identifier(*made[0])))

@@ -1,0 +1,167 @@
+"""A run's private folder, the user that its servers run as, and the one-run-at-a-time lock."""
+
+import fcntl
+import grp
+import os
+import pwd
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from ..system.errors import PgaioError
+from ..system.process import Owner, Say, run, try_lock, wait_for_lock
+from . import reaper
+
+PREFIX = "pgaio-run-"
+LOCK = "pgaio.lock"
+MACHINE_LOCK = "/tmp/pytest-pgaio.lock"
+MEMORY_FILESYSTEMS = ("tmpfs", "ramfs")
+
+
+class Workspace:
+    """Everything in it, processes included, is gone after `close` or soon after our death."""
+
+    def __init__(self, datadir: Path | None = None) -> None:
+        self.owner = _server_owner()
+        usual = [Path(tempfile.gettempdir()), Path("/var/tmp"), Path("/tmp")]
+        parent = self._choose_parent(datadir, usual)
+        for place in {parent, *usual}:
+            _sweep(place)
+        self._stack = ExitStack()
+        self.path = self._private_folder(parent)
+        # A socket's path has 107 bytes at most, and PostgreSQL splits it at commas.
+        plain = re.fullmatch(r"[\w/.-]{1,64}", str(self.path), re.ASCII)
+        self._sockets = self.path if plain else self._private_folder(Path("/tmp").resolve())
+        self._stack.enter_context(
+            subprocess.Popen(
+                [sys.executable, "-m", reaper.__name__, self.path, self._sockets],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                start_new_session=True,
+            )
+        )
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def new_folder(
+        self, name: str, *, for_socket: bool = False, inside: Path | None = None
+    ) -> Path:
+        """An empty folder that only the servers' user can enter."""
+        parent = self._sockets if for_socket else inside or self.path
+        path = Path(tempfile.mkdtemp("", f"{name}-", parent))
+        self.give(path)
+        return path
+
+    def give(self, top: Path, owner: Owner | None = None) -> None:
+        """Hand a file or a tree to the servers' user."""
+        if owner := owner or self.owner:
+            for path in (top, *(top.rglob("*") if top.is_dir() else ())):
+                os.chown(path, *owner, follow_symlinks=False)
+
+    def run(
+        self,
+        command: Sequence[str | Path],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        owner: Owner | None = None,
+        timeout: float | None = 60,
+    ) -> str:
+        """Run a program so that it is known as ours, and ended if we die."""
+        marked = {"HOME": str(self.path), **(env or {}), reaper.MARKER: str(self.path)}
+        return run(command, env=marked, cwd=cwd or self.path, owner=owner, timeout=timeout)
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.path).free
+
+    def _choose_parent(self, chosen: Path | None, usual: list[Path]) -> Path:
+        if chosen:
+            if fault := self._fault(chosen.resolve()):
+                raise PgaioError(f"--pgaio-datadir: {chosen} {fault}")
+            return chosen.resolve()
+        usable = [path.resolve() for path in usual if not self._fault(path.resolve())]
+        if not usable:
+            raise PgaioError(f"{usual[0]} {self._fault(usual[0])}; give --pgaio-datadir")
+        return min(usable, key=lambda path: filesystem(path) in MEMORY_FILESYSTEMS)
+
+    def _fault(self, parent: Path) -> str | None:
+        if not parent.is_dir() or not os.access(parent, os.W_OK):
+            return "is not a writable folder"
+        if re.search(r'["$`\\\n]', str(parent)):
+            return "has a character that pg_ctl would pass to a shell unquoted"
+        if len(os.fsencode(parent)) > 800:
+            return "is too long a path for PostgreSQL"
+        if self.owner and not reachable(parent):
+            return "cannot be entered by the unprivileged user that servers run as"
+        return None
+
+    def _private_folder(self, parent: Path) -> Path:
+        path = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+        if self.owner:
+            path.chmod(0o711)
+        # Locked before it gets its name, or a sweep could take a new run for a dead one.
+        lock = self._stack.enter_context((path / "new").open("w"))
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        (path / "new").rename(path / LOCK)
+        self._stack.callback(reaper.remove_run, path)
+        return path
+
+
+@contextmanager
+def machine_lock(say: Say) -> Iterator[None]:
+    """Held while a run builds or times, by whichever user, so that timed work never overlaps."""
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    with suppress(FileExistsError):
+        created = os.open(MACHINE_LOCK, flags | os.O_CREAT | os.O_EXCL)
+        os.fchmod(created, 0o444)
+        os.close(created)
+    descriptor = os.open(MACHINE_LOCK, flags)
+    try:
+        wait_for_lock(descriptor, say, "waiting for another run that is timing on this machine")
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def filesystem(path: Path) -> str:
+    mounts = [m for m in psutil.disk_partitions(all=True) if path.is_relative_to(m.mountpoint)]
+    return max(reversed(mounts), key=lambda m: len(m.mountpoint)).fstype if mounts else "unknown"
+
+
+def reachable(folder: Path) -> bool:
+    return all(path.stat().st_mode & 0o001 for path in (folder, *folder.parents))
+
+
+def _server_owner() -> Owner | None:
+    """Under root, an id that is nobody's: processes of the user `nobody` must not get in."""
+    if os.geteuid() != 0:
+        return None
+    for number in range(65432, 60000, -1):
+        with suppress(KeyError):
+            pwd.getpwuid(number)
+            continue
+        with suppress(KeyError):
+            grp.getgrgid(number)
+            continue
+        return number, number
+    raise PgaioError("no user id from 60001 to 65432 is free for servers; run as an ordinary user")
+
+
+def _sweep(parent: Path) -> None:
+    """Remove our user's dead runs. A live run holds its lock."""
+    for folder in parent.resolve().glob(f"{PREFIX}*"):
+        with suppress(OSError):
+            if not folder.is_symlink() and folder.stat().st_uid == os.geteuid():
+                with (folder / LOCK).open() as lock:
+                    if try_lock(lock.fileno()):
+                        reaper.remove_run(folder)

@@ -1,1 +1,0 @@
-"""Statistics, as pure functions of recorded samples."""

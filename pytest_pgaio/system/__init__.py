@@ -1,0 +1,1 @@
+"""Files, processes, signals, the cache and errors. Nothing here knows of PostgreSQL."""

@@ -1,0 +1,191 @@
+import argparse
+import random
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from helpers import git
+from test_builds import commit, tree  # noqa: F401
+
+from pytest_pgaio.cli import main, measuring
+from pytest_pgaio.compare.entrants import Entrant
+from pytest_pgaio.compare.lineup import line_up, parse_varied
+from pytest_pgaio.kinds.timed.trial import Comparison, Trial
+from pytest_pgaio.options.table import Options
+from pytest_pgaio.record.run import read_record
+from pytest_pgaio.report.render import render
+from pytest_pgaio.servers.settings import Setup
+from pytest_pgaio.verdict import wording
+
+SETUP = "CREATE TABLE t AS SELECT i FROM generate_series(1, 20000) i; CREATE TABLE unread (i int);"
+# It sleeps for a hundredth of a second for each megabyte of work_mem.
+SLEEPY = """
+SELECT count(*) FROM t;
+SELECT pg_sleep(setting::int / 102400.0) FROM pg_settings WHERE name = 'work_mem';
+"""
+
+
+@pytest.fixture
+def pgaio(tmp_path, monkeypatch, capfd, stock):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "setup.sql").write_text(SETUP)
+
+    def run(line, code=0, **files):
+        for name, text in files.items():
+            (tmp_path / name.replace("_", ".")).write_text(text)
+        assert main(shlex.split(line)) == code
+        return capfd.readouterr()
+
+    return run
+
+
+def test_a_setting_is_compared_in_a_table_that_can_be_mailed(pgaio, tmp_path):
+    line = (
+        "compare --build 18 --setup setup.sql --sql 'a <b>.sql' --vary work_mem=20MB,64kB --config "
+        "my.conf --precision 60 --time-limit 300 --no-instructions --json run.json -o report.html"
+    )
+    shown = pgaio(line, my_conf="port = 1\njit = on", **{"a <b>_sql": SLEEPY})
+    assert "sampling for at most 300 s" in shown.err
+    assert re.match(r"a <b>.sql: 1 MB, in the page cache, \d+ rounds\n", shown.out)
+    assert re.search(r"\n  64kB +[\d.]+ ms +\d+  \d+% faster \(\d+ to \d+%\)\n", shown.out)
+    assert max(map(len, shown.out.splitlines())) <= 72
+    flowing = " ".join(shown.out.split())
+    for fact in ("PostgreSQL 18.6", "jit=on", "95% confidence", " cores", "my.conf: port (we must"):
+        assert fact in flowing
+    command = shown.out.rpartition("\n\n")[2].replace("\\\n", "")
+    assert shlex.split(command) == ["pgaio", *shlex.split(line)]
+
+    (gate,) = read_record(tmp_path / "run.json").gates
+    assert gate.parameters["reads"] == ["t"]
+    assert gate.checks[0].ratio.pairs < 100, "it did not stop at its precision"
+    assert pgaio("report run.json").out == shown.out
+    assert "a <b>.sql" in pgaio("report run.json --format csv").out
+    page = (tmp_path / "report.html").read_text()
+    assert "<svg" in page
+    assert "a &lt;b&gt;.sql" in page
+
+
+def test_builds_are_compared_on_the_suites_workloads_with_their_counts(pgaio, never_combining):
+    line = f"compare --build 18 --build {never_combining} --gate 'scan[seq-cached-sync]'"
+    shown = pgaio(f"{line} --size scan_mb=16 --time-limit 0.01", code=10).out
+    rows = [re.split(r" {2,}", row.strip()) for row in shown.splitlines()[1:4]]
+    assert rows[0] == ["build", "time", "reads", "instr.", "against 18.6"]
+    assert [rows[2][0], rows[2][4]] == ["never-combining", "not settled (few rounds)"]
+    assert int(rows[2][2].replace(",", "")) > 2000 > 200 > int(rows[1][2])
+    assert float(rows[2][3].rstrip("M")) > float(rows[1][3].rstrip("M"))
+    assert "io_combine_limit is 128kB in 18.6, 8kB in" in " ".join(shown.split())
+    assert "method=sync" in shown
+
+
+def test_a_faulty_workload_is_named_and_the_others_go_on(pgaio):
+    line = "compare --build 18 --setup setup.sql --sql bad.sql --pgbench good.sql --time-limit 0.01"
+    files = {"bad_sql": "SELECT * FROM missing", "good_sql": "select max(i) from t;"}
+    shown = pgaio(f"{line} --vary io_workers=1,2 --no-instructions", code=1, **files).out
+    assert 'relation "missing" does not exist' in shown
+    assert re.search(r"select max\(i\) from t: [\d.]+ ms \| [\d.]+ ms", shown)
+    assert re.search(r"worker-2 +[\d,.]+ ", shown)
+
+
+@pytest.mark.parametrize(
+    ("query", "code", "message"),
+    [
+        ("SELECT count(*), current_setting('work_mem') FROM t", 1, "wrong answer"),
+        ("SELECT sum(random()) FROM t", 10, "the answer varies from run to run"),
+    ],
+)
+def test_an_answer_that_varies_is_told_from_a_wrong_one(pgaio, query, code, message):
+    line = "compare --build 18 --setup setup.sql --sql q.sql --vary work_mem=1MB,2MB"
+    shown = pgaio(f"{line} --time-limit 0.01 --no-instructions", code, q_sql=query).out
+    assert message in " ".join(shown.split())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--build 18", "nothing to compare"),
+        ("--build 18 --vary work_men=1,2", "did you mean 'work_mem'"),
+        ("--build 18 --vary work_mem=4MB,lots", "lots"),
+        ("--build nowhere", "neither a directory nor a release"),
+        ("--patches setup.sql", "needs --source"),
+        ("--setup setup.sql", "add --sql or --pgbench"),
+        ("--sql missing.sql", "cannot read missing.sql"),
+        ("--sql setup.sql -o setup.sql", "clashes with the input"),
+        ("--gate 'scan[seq-cod]'", "did you mean 'scan[seq-cold]'"),
+    ],
+)
+def test_bad_arguments_name_their_cause(pgaio, arguments, message):
+    assert message in pgaio(f"compare {arguments}", code=4).err
+
+
+def test_advice_without_a_record_measures_methods_and_then_depths(pgaio, tmp_path):
+    line = "advise --build 18 --setup setup.sql --sql q.sql --io-method sync --time-limit 0.01"
+    shown = pgaio(f"{line} --json run.json", code=10, q_sql="SELECT count(*) FROM t").out
+    sides = [list(gate.sides) for gate in read_record(tmp_path / "run.json").gates]
+    assert sides == [["worker-3", "sync"], ["16", "4", "64"]]
+    assert "Scope: this rests on one workload, q.sql (1 MB" in shown
+    assert shown.split()[:30] == pgaio("advise run.json").out.partition("\n")[2].split()[:30]
+
+
+def test_a_pattern_names_each_workload_once():
+    parser = argparse.ArgumentParser()
+    measuring.add_arguments(parser)
+    given = parser.parse_args(["--gate", "scan[seq-*]", "workers_scan[seq-cold]", "tpcb[10]"])
+    names = [task.name for task in measuring.tasks_of(given, Options(), ())]
+    assert names == ["scan[seq-cached]", "scan[seq-cold]", "tpcb[10]"]
+
+
+def test_builds_meet_under_equal_settings_and_settings_meet_the_first(stock):
+    series = [Entrant("base", stock), Entrant("1", stock, against=("base",))]
+    series.append(Entrant("2", stock, against=("base", "1")))
+    lineup = line_up(series, [Setup("sync")], parse_varied(["debug_io_direct='', 'data,wal'"]))
+    assert lineup.contenders["2, data,wal"].settings == {"debug_io_direct": "data,wal"}
+    assert lineup.pairs[:3] == [("1, ''", "base, ''"), ("2, ''", "base, ''"), ("2, ''", "1, ''")]
+    assert len(lineup.pairs) == 6
+    alone = line_up(series[:1], [Setup("sync"), Setup("worker", 8)], {"jit": ["on", "off"]})
+    others = ["sync, off", "worker-8, on", "worker-8, off"]
+    assert alone.pairs == [(name, "sync, on") for name in others]
+
+
+@pytest.mark.parametrize(
+    ("ends", "text"),
+    [
+        ((0.76, 0.741, 0.779), "24% faster (22 to 26%)"),
+        ((1.031, 1.0125, 1.0495), "3.1% slower (1.2 to 5.0%)"),
+        ((3, 2.5, 3.5), "200% slower (150 to 250%)"),
+        ((1, 0.985, 1.015), "within 2%"),
+        ((1.01, 0.975, 1.045), "not settled (-3 to +5%)"),
+        ((2, 0, None), "not settled (few rounds)"),
+    ],
+)
+def test_a_ratio_in_words(ends, text):
+    assert wording.change(*ends) == text
+
+
+@pytest.mark.parametrize(("ratio", "proven"), [(0.76, True), (1, False)])
+def test_a_gate_that_has_passed_goes_on_to_prove_a_gain(recorded, ratio, proven):
+    rng, trial = random.Random(18), Trial(Comparison("build", "reference", 1.10), alpha=0.01 / 30)
+    after_passing = 0
+    while trial.wants_more:
+        if not trial.open:
+            after_passing += 1
+        trial.add({"subject": ratio * rng.lognormvariate(0, 0.05), "reference": 1})
+    (gate,) = recorded.gates = recorded.gates[-1:]
+    gate.checks = [trial.check()]
+    assert (after_passing > 0) == proven
+    text = " ".join(render(recorded, "text").split())
+    assert (f"faster than the reference: {gate.name}" in text) == proven
+    assert bool(re.search(r"a proven gain: 2\d% faster \(", text)) == proven
+
+
+def test_each_patch_of_a_series_is_built_and_one_that_does_not_build_is_named(pgaio, tree):  # noqa: F811
+    commit(tree, "Never combine", regression="1")
+    commit(tree, "Break it", unit_c="#error the planted fault\n")
+    first, second = git(tree, "format-patch", "-2", "-o", Path.cwd()).split()
+    line = f"compare --source '{tree}' --setup setup.sql --sql q.sql --no-instructions"
+    said = pgaio(f"{line} --patches {first} {second}", code=4, q_sql="SELECT max(i) FROM t").err
+    assert "0002-Break-it.patch (Break it) does not build" in said
+    shown = pgaio(f"{line} --patches {first} --time-limit 0.01", code=10).out
+    reads = [int(count) for count in re.findall(r"\n  (?:base|patch 1) +[\d.]+ ms +(\d+)", shown)]
+    assert reads[1] > reads[0] + 50
+    assert "patch 1: Never combine; PostgreSQL 18.6" in shown

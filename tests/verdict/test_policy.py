@@ -1,0 +1,155 @@
+import subprocess
+import sys
+
+import pytest
+
+from pytest_pgaio.record.gate import STEAL, Evidence, Fault, Finding, GateRecord, Side
+from pytest_pgaio.record.gate_id import GateId
+from pytest_pgaio.record.run import Shard
+from pytest_pgaio.report.verdict import last_line, message
+from pytest_pgaio.verdict.policy import Policy, conclude, decide
+
+BUSY = {"noise": {STEAL: 0.5}}
+STRICT, RECORDING, ACCEPTED = Policy(strict=True), Policy(recording=True), Policy(accepted="meant")
+
+
+def found(basis, outcome, **more):
+    more["needs_free_cores"] = basis in ("stored", "time")
+    return Finding(basis=basis, outcome=outcome, text=f"{basis} {outcome}", **more)
+
+
+def fault(kind):
+    return {"fault": Fault(kind=kind, text=kind)}
+
+
+@pytest.mark.parametrize(
+    ("findings", "more", "policy", "verdict", "codes"),
+    [
+        ([("fixed", "pass"), ("build", "pass")], {}, Policy(), "pass", "found found"),
+        ([("fixed", "pass"), ("build", "inconclusive")], {}, Policy(), "inconclusive", "found"),
+        ([("fixed", "fail"), ("build", "inconclusive")], {}, Policy(), "fail", "found"),
+        ([("stored", None)], {}, Policy(), "skipped", "unjudged"),
+        ([("stored", None)], {}, RECORDING, "pass", "recorded"),
+        ([("fixed", "fail")], {}, RECORDING, "fail", "found"),
+        ([("stored", "fail")], {}, Policy(), "fail", "found"),
+        ([("stored", "fail")], BUSY, Policy(), "inconclusive", "busy"),
+        ([("time", "fail")], BUSY, Policy(noise_counts=False), "fail", "found"),
+        ([("build", "fail")], BUSY, Policy(), "fail", "found"),
+        ([("exact", "fail")], BUSY, Policy(), "fail", "found"),
+        ([("outdated", "pass")], {}, Policy(), "pass", "found"),
+        ([("outdated", "fail")], {}, Policy(), "skipped", "outdated"),
+        ([("outdated", "fail"), ("fixed", "pass")], {}, Policy(), "pass", "found"),
+        ([("elsewhere", "fail"), ("fixed", "pass")], {}, Policy(), "inconclusive", "elsewhere"),
+        ([("build", "fail")], {}, ACCEPTED, "fail", "found"),
+        ([("build", "inconclusive")], {}, STRICT, "fail", "found strict"),
+        ([("fixed", "pass")], {"gaps": ["no baseline"]}, STRICT, "fail", "found strict"),
+        ([("fixed", "pass")], {}, STRICT, "pass", "found"),
+        ([], fault("moot"), STRICT, "skipped", "found"),
+        ([], fault("skipped"), Policy(), "skipped", "found"),
+        ([], fault("incapable"), Policy(), "fail", "found"),
+        ([], fault("error"), STRICT, "error", "found"),
+        ([("build", "pass")], fault("undecided"), Policy(), "inconclusive", "found"),
+        ([("build", "fail")], fault("undecided"), Policy(), "fail", "found found"),
+        ([], {}, RECORDING, "skipped", ""),
+    ],
+)
+def test_the_verdict_follows_from_the_evidence(findings, more, policy, verdict, codes):
+    decision = decide(Evidence(findings=[found(*each) for each in findings], **more), policy)
+    assert decision.verdict == verdict
+    assert [reason.code for reason in decision.reasons] == codes.split()
+
+
+def test_an_accepted_change_passes_with_its_reason():
+    decision = decide(Evidence(findings=[found("exact", "fail", acceptable=True)]), ACCEPTED)
+    assert decision.verdict == "pass"
+    assert message(decision.reasons) == "accepted: exact fail, because: meant"
+
+
+def gate(verdict, **more):
+    return GateRecord(id="", name="g[sync]", kind="timed", verdict=verdict, **more)
+
+
+COUNTED = gate("pass", exact=True)
+PASS, UNCLEAR = gate("pass"), gate("inconclusive")
+OVER = gate("inconclusive", findings=[found("build", "inconclusive", over_bound=True)])
+
+
+@pytest.mark.parametrize(
+    ("gates", "code", "cause"),
+    [
+        ([PASS, gate("fail"), gate("error")], 1, "failed"),
+        ([PASS, gate("error")], 1, "errored"),
+        ([], 10, "nothing decided"),
+        ([gate("skipped")], 10, "nothing decided"),
+        ([COUNTED], 0, "passed"),
+        ([COUNTED, gate("skipped")], 10, "nothing timed"),
+        ([COUNTED, UNCLEAR], 10, "nothing timed"),
+        ([COUNTED, gate("skipped", **fault("moot"))], 0, "passed"),
+        ([COUNTED, gate("skipped", gaps=["no reference"], **fault("moot"))], 10, "nothing timed"),
+        ([PASS] * 29 + [OVER], 10, "over bound"),
+        ([PASS, gate("pass", missed=["the reference is gone"])], 10, "missed"),
+        ([PASS] * 9 + [UNCLEAR] * 3, 0, "passed"),
+        ([PASS] * 8 + [UNCLEAR] * 3 + [COUNTED] * 50, 10, "many inconclusive"),
+        ([PASS] * 50 + [gate("inconclusive", exact=True)] * 3, 10, "many inconclusive"),
+        ([PASS, UNCLEAR, UNCLEAR], 0, "passed"),
+    ],
+)
+def test_the_exit_code_follows_from_the_verdicts(recorded, gates, code, cause):
+    run = recorded.model_copy(update={"gates": gates, "reference_requested": False})
+    assert (conclude(run).code, conclude(run).cause) == (code, cause)
+    assert last_line(run).startswith({0: "PASS", 1: "FAIL", 10: "UNDECIDED"}[code])
+
+
+@pytest.mark.parametrize(
+    ("changes", "code"),
+    [
+        ({"reference_requested": False}, 0),
+        ({"reference_requested": True}, 10),
+        ({"finished": False}, 2),
+        ({"other_failures": 1}, 1),
+    ],
+)
+def test_passing_gates_are_not_all_that_a_green_run_needs(recorded, changes, code):
+    assert conclude(recorded.model_copy(update={"gates": [PASS], **changes})).code == code
+
+
+@pytest.mark.parametrize(
+    ("gates", "code", "word"),
+    [([PASS], 0, "PASS"), ([PASS] + [UNCLEAR] * 3, 0, "SHARD"), ([gate("fail")], 1, "FAIL")],
+)
+def test_a_shard_that_learned_too_little_claims_no_pass(recorded, gates, code, word):
+    recorded.gates, recorded.reference_requested = gates, False
+    recorded.shard = Shard(index=1, count=2, all_gates=[])
+    assert conclude(recorded).code == code
+    assert last_line(recorded).startswith(f"{word}: ")
+
+
+def test_a_green_run_ends_with_what_it_did_not_check(recorded):
+    sides = {"reference": Side(label="reference", setup="sync")}
+    no_tool = gate("skipped", message="valgrind cannot run here; install it", **fault("skipped"))
+    recorded.gates = [gate("pass", sides=sides), UNCLEAR, no_tool, gate("skipped"), gate("skipped")]
+    recorded.unavailable = {"io_uring": "seccomp"}
+    assert last_line(recorded).endswith(
+        "not checked: io_uring; g[sync] (inconclusive); g[sync] (valgrind cannot run here); "
+        "2 gates (no usable baseline)"
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "label", "parts"),
+    [
+        ("scan[seq-cold-worker-3]", "", ("scan", "seq-cold", "worker-3")),
+        ("load[sync]", "", ("load", "", "sync")),
+        ("odd[async]", "", ("odd", "async", "")),
+        ("tpcb[2-my-server]", "my-server", ("tpcb", "2", "my-server")),
+        ("plain", "", ("plain", "", "")),
+    ],
+)
+def test_a_gates_name_comes_apart_and_back_together(name, label, parts):
+    assert GateId.parse(name, label) == GateId(*parts)
+    assert str(GateId(*parts)) == name
+
+
+def test_a_record_is_read_without_the_database_driver():
+    code = "import sys, pytest_pgaio.record.run; sys.exit('psycopg' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
