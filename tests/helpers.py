@@ -5,7 +5,10 @@ import textwrap
 import time
 from pathlib import Path
 
+from pytest_pgaio.options.profiles import PROFILES
 from pytest_pgaio.record.run import read_record
+from pytest_pgaio.servers.host import Variant
+from pytest_pgaio.servers.settings import Setup
 
 ROOT = Path(__file__).parents[1]
 SUITE = ("--pyargs", "pytest_pgaio.suite")
@@ -107,3 +110,10 @@ def wait_until(condition, seconds=60):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
     return value
+
+
+SIZES = {**PROFILES["smoke"].sizes, "scan_mb": 16, "pgbench_scale": 1, "full_scan_scale": 1}
+
+
+def arm(hosts, workload, method="worker"):
+    return Variant(method, method, hosts.subject, Setup.named(method), workload.sized(SIZES))

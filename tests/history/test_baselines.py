@@ -15,7 +15,7 @@ from pytest_pgaio.record.entry import Entry
 from pytest_pgaio.run.reference import implied_reference
 from pytest_pgaio.system.errors import PgaioError
 
-RELEASED = Path(__file__).parent / "data" / "baselines-format-1.json"
+RELEASED = Path(__file__).parents[1] / "data" / "baselines-format-1.json"
 BUILD = BuildInfo(
     digest="a" * 16, version="18.6", origin="source", options=["-O2"], commit="b" * 40
 )

@@ -28,9 +28,7 @@ def test_a_subject_that_is_really_slower_fails_says_why_and_can_be_rerun(gates):
     )
     assert "waiting on PgSleep" in result.text
     failed = gates.gate("slow")
-    exported = json.loads((gates.path / "bench.json").read_text())["benchmarks"][1]["stats"][
-        "data"
-    ]
+    exported = json.loads((gates.path / "bench.json").read_text())["benchmarks"][1]["stats"]["data"]
     assert exported == [sample.cost for sample in failed.sides["subject"].samples]
 
     assert gates.run(*shlex.split(failed.rerun)[1:]).ret == 1

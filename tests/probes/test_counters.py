@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from test_workloads import SIZES, arm
+from helpers import SIZES, arm
 
 import pytest_pgaio as api
 from pytest_pgaio.kinds import KINDS

@@ -17,7 +17,7 @@ from pytest_pgaio.report import advice, markdown
 from pytest_pgaio.report.explain import explain
 from pytest_pgaio.report.render import render
 
-RELEASED = Path(__file__).parent / "data" / "run-format-1.json"
+RELEASED = Path(__file__).parents[1] / "data" / "run-format-1.json"
 NASTY = "=1+1 <img src=x onerror=alert(1)> | $x^$ ``` [a](b) %0A\n::error::owned"
 
 

@@ -39,7 +39,7 @@ def variant(hosts, workload, name="subject", method="sync"):
 
 
 def test_a_new_kind_is_one_file_and_is_sampled_judged_stored_and_reported(project, capsys):
-    shutil.copy(Path(__file__).with_name("toy_kind.py"), project.path / "conftest.py")
+    shutil.copy(Path(__file__).parents[1] / "toy_kind.py", project.path / "conftest.py")
     project.write(TOY_GATE.format(grow=False))
     assert project.run("--update-baselines").ret == 0
     assert project.run().ret == 0

@@ -5,10 +5,9 @@ import threading
 from dataclasses import replace
 
 import pytest
-from helpers import SUITE, wait_until
+from helpers import SIZES, SUITE, arm, wait_until
 from simulation import BUILD, Machine
 from test_counters import Replay, run_gate
-from test_workloads import SIZES, arm
 
 import pytest_pgaio as api
 from pytest_pgaio.builds.build import Build

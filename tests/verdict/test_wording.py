@@ -18,7 +18,7 @@ from pytest_pgaio.report.terminal import summary
 from pytest_pgaio.report.verdict import message
 from pytest_pgaio.verdict import wording
 
-RELEASED = Path(__file__).parent / "data" / "run-format-1.json"
+RELEASED = Path(__file__).parents[1] / "data" / "run-format-1.json"
 
 
 @pytest.fixture

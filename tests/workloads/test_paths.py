@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 import pytest
-from test_workloads import arm
+from helpers import arm
 
 import pytest_pgaio as api
 from pytest_pgaio.system.errors import PgaioError, Unavailable

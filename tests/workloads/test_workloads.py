@@ -4,15 +4,13 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
+from helpers import SIZES, arm
 from hypothesis import given
 from hypothesis import strategies as st
 
 import pytest_pgaio as api
 from pytest_pgaio.builds.conda import tool
 from pytest_pgaio.kinds.counters import checks as counter_checks
-from pytest_pgaio.options.profiles import PROFILES
-from pytest_pgaio.servers.host import Variant
-from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.system.errors import PgaioError, Undecided
 from pytest_pgaio.workloads import pgbench
 from pytest_pgaio.workloads.fio import parse_fio
@@ -20,13 +18,8 @@ from pytest_pgaio.workloads.full_scan import QUERIES
 from pytest_pgaio.workloads.load import parse_phases
 from pytest_pgaio.workloads.read_only import parse_sysbench
 
-SIZES = {**PROFILES["smoke"].sizes, "scan_mb": 16, "pgbench_scale": 1, "full_scan_scale": 1}
 PARSERS = [pgbench.parse_summary, parse_phases, parse_sysbench, parse_fio]
 needs_sysbench = pytest.mark.skipif(not shutil.which("sysbench"), reason="needs sysbench")
-
-
-def arm(hosts, workload, method="worker"):
-    return Variant(method, method, hosts.subject, Setup.named(method), workload.sized(SIZES))
 
 
 def assert_latencies_fit(sample, clients, units=1):
