@@ -17,8 +17,9 @@ from ..servers.base import Server
 from ..servers.scripts import Script, load_text
 from ..servers.tables import user_tables
 from ..servers.workspace import Workspace
-from ..system.errors import PgaioError
+from ..system.errors import PgaioError, unknown
 
+BACKGROUND = ("checkpointer", "background writer", "walwriter", "startup", "walreceiver")
 _FILE_NAME = re.compile(r"[^\s;]+\.(sql|dump|gz|tar|backup)")
 
 
@@ -90,6 +91,8 @@ class Workload:
     """Such as `1ms`: run on a disk without limits, whose reads take at least this much longer."""
     label: str = ""
     """What reports call this side, where the method does not tell the sides apart."""
+    processes: tuple[str, ...] = ()
+    """Background processes to count too, by backend_type, such as `("checkpointer",)`."""
 
     writes: ClassVar[bool] = False
     """Whether it changes its data, and so needs a copy of its own."""
@@ -100,11 +103,36 @@ class Workload:
     round_trips: ClassVar[int] = 1
     """Statements in each run or transaction, and so how often the network's delay counts."""
 
+    @property
+    def counted_processes(self) -> tuple[str, ...]:
+        """Those that are counted beside backends, parallel workers and I/O workers."""
+        if isinstance(self.processes, str):
+            raise PgaioError(f"processes must be a list of names, got {self.processes!r}")
+        # A subclass may have set a class attribute, which the field's default would hide.
+        names = tuple(self.processes or type(self).processes)
+        for name in names:
+            if name not in BACKGROUND:
+                raise unknown("background process", name, BACKGROUND)
+        return names
+
+    @property
+    def warms_up(self) -> bool:
+        """Whether a first run, which loads code and catalogs, leaves the next the same work."""
+        return False
+
+    def code_paths(self) -> tuple[str, ...]:
+        """The names in CODE_PATHS that run the same server code. Empty if that is not known."""
+        return ()
+
     def dataset(self) -> Dataset:
         return Dataset(name="empty", megabytes=0)
 
     def server_settings(self) -> dict[str, str]:
         """What the workload needs. `settings` and --pgaio-set go over it."""
+        return {}
+
+    def counted_settings(self) -> dict[str, str]:
+        """What it also needs under callgrind, over the settings that keep counts steady."""
         return {}
 
     def disk_spec(self, usual: DiskSpec) -> DiskSpec:
@@ -126,6 +154,10 @@ class Workload:
     def run(self, server: Server) -> Sample:
         """Run once, check the result, and say what it cost."""
         raise NotImplementedError(f"{type(self).__name__} must define run(server)")
+
+    def execute(self, server: Server) -> Any:
+        """Only the work that is counted. It follows `reset`."""
+        return self.run(server)
 
     def plan(self, server: Server) -> str:
         return ""

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..servers import buffers
 from ..servers.base import Server
-from .base import Dataset
+from .base import Dataset, Workload
 from .contrib import ContribDataset
 from .dead_rows import KEYS
 from .query import Reader
@@ -70,11 +70,16 @@ class Statement(Reader):
     """The kind of scan that the plan is forced to."""
     before: tuple[str, ...] = ()
     """Statements that are part of the reset."""
+    sources: tuple[str, ...] = ()
+    """For a path outside `quick`: patterns of source files. A patch to one of them brings it in."""
 
     @property
     def warms_up(self) -> bool:
-        """Whether a first run, which loads code and catalogs, leaves the next the same work."""
         return self.cache == "hot"
+
+    def counted_settings(self) -> dict[str, str]:
+        # Evicting a table visits every buffer. These few also run out, so the clock sweep runs.
+        return {"shared_buffers": "64MB"}
 
     def dataset(self) -> Dataset:
         return DATA
@@ -261,3 +266,18 @@ CODE_PATHS: dict[str, Statement] = {
     ),
     "connect": Connect("SELECT 1", cache="hot"),
 }
+
+FIRST = (
+    *("seq-wide-hot", "seq-wide-cached", "seq-wide-mixed", "seq-narrow-hot", "tiny-scans"),
+    *("first-row-cached", "bitmap-cached", "blank-reads", "blank-scan", "bitmap-mixed"),
+    *("index-cached", "tid", "temporary", "vacuum", "analyze", "prewarm", "tpcb", "connect"),
+)
+"""The paths that run before the others, so that a run which needs only these can stop there."""
+SEQUENCES: list[list[Workload]] = [
+    [CODE_PATHS[name] for name in dict.fromkeys((*FIRST, *CODE_PATHS))]
+]
+"""The workloads of one list share a server, and always run in this order.
+
+Starting a server takes ten times as long as counting a path, and what ran before moves a count
+by up to 0.3%.
+"""

@@ -12,17 +12,11 @@ from ...probes.callgrind.valgrind import Valgrind, find_valgrind
 from ...servers.host import Variant
 from ...servers.local_host import LocalHost
 from ...system.errors import PgaioError, Unavailable
-from ...workloads.paths import CODE_PATHS
+from ...workloads.paths import CODE_PATHS, FIRST
 from ...workloads.query import Reader
 from . import runs
 from .runs import Tally
 
-FIRST = (
-    *("seq-wide-hot", "seq-wide-cached", "seq-wide-mixed", "seq-narrow-hot", "tiny-scans"),
-    *("first-row-cached", "bitmap-cached", "blank-reads", "blank-scan", "bitmap-mixed"),
-    *("index-cached", "tid", "temporary", "vacuum", "analyze", "prewarm", "tpcb", "connect"),
-)
-"""The paths that run before the others, so that a run which needs only these can stop there."""
 PATHS = [CODE_PATHS[name] for name in dict.fromkeys((*FIRST, *CODE_PATHS))]
 """These share a server, since starting one takes ten times as long as counting one of them.
 
