@@ -3,8 +3,7 @@
 import pytest
 
 from pytest_pgaio import InstructionGate
-from pytest_pgaio.kinds.instructions.counting import FIRST
-from pytest_pgaio.workloads.paths import CODE_PATHS
+from pytest_pgaio.workloads.paths import CODE_PATHS, FIRST
 
 
 # The later paths differ from the first in code that is the same under every method.
