@@ -1,9 +1,11 @@
-"""Which build is under test, and which one it is compared with."""
+"""From what the user typed to builds with short names."""
 
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..options.table import Options
@@ -14,27 +16,47 @@ from .build import OLDEST_REFERENCE, OLDEST_SUBJECT, Build, identify
 from .checkout import Checkout
 from .conda import provision
 from .keep import keep
+from .series import build_series
 from .source import compile_tree
+
+LONGEST_NAME = 16
+_RELEASE = re.compile(r"[0-9]{1,2}(\.[0-9]+)?")
+_COMMON_FOLDERS = {"/", "bin", "install", "inst", "tmp_install", "usr", "local", "lib"}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One of the builds that a command was asked about."""
+
+    build: Build
+    title: str = ""
+    """What its short name stands for."""
+    follows: int | None = None
+    """For a step of a patch series, the place of the step before it."""
+
+    @property
+    def name(self) -> str:
+        return self.build.info.name or self.build.info.digest[:8]
 
 
 def subject_build(cache: Cache, options: Options) -> Build:
+    others = [options.reference] if options.reference else []
     if options.bindir:
-        return _installation(cache, options.bindir, OLDEST_SUBJECT)
+        return _installation(cache, options.bindir, others, OLDEST_SUBJECT)
     if options.source:
-        build = compile_tree(cache, Checkout.at(options.source))
+        build = _working_tree(cache, options.source)
         if build.info.major < OLDEST_SUBJECT:
             raise PgaioError(
                 f"{options.source} holds PostgreSQL {build.info.version}; "
                 f"expected {OLDEST_SUBJECT} or newer"
             )
-        info = build.info
-        return build.with_info(name="working tree" if info.modified else info.branch or "HEAD")
+        return build
     with suppress(PgaioError):
         if bindir := installed_bindir():
             identify(bindir, OLDEST_SUBJECT)
-            return _installation(cache, bindir)
+            return _installation(cache, bindir, others)
     build = provision(cache)
-    return build.with_info(name=f"PostgreSQL {build.info.version}")
+    return build.with_info(name=build.info.version)
 
 
 def installed_bindir() -> Path | None:
@@ -44,51 +66,126 @@ def installed_bindir() -> Path | None:
 
 def reference_build(cache: Cache, options: Options, subject: Build) -> Build | None:
     """The build that the options name or imply. A baseline may supply one where they do not."""
-    name = options.reference
-    if name is None:
+    if options.reference == "none":
+        return None
+    if options.reference is None:
         if not options.source or options.update_baselines:
             return None
-        return _merge_base_build(cache, Checkout.at(options.source), subject)
-    if name == "none":
-        return None
-    if re.fullmatch(r"[0-9]{1,2}(\.[0-9]+)?", name):
-        if int(name.partition(".")[0]) < OLDEST_REFERENCE:
-            raise PgaioError(f"--pgaio-reference: expected {OLDEST_REFERENCE} or newer, got {name}")
-        return provision(cache, name).with_info(name=f"PostgreSQL {name}")
-    path = Path(name).expanduser()
-    if (path / "postgres").exists() or (path.is_dir() and not options.source):
-        return _installation(cache, path)
-    if not options.source:
+        remedy = "name another build with --pgaio-reference, or give --pgaio-reference=none"
+        return _merge_base(cache, options.source, subject, remedy)
+    others = [str(options.bindir)] if options.bindir else []
+    flags = ("--pgaio-reference", "--pgaio-source")
+    build = _build_for(cache, options.reference, options.source, others, flags)
+    if build.info.name and build.info.name == subject.info.name:
+        return build.with_info(name=f"{build.info.name} #2")
+    return build
+
+
+def choose_builds(
+    cache: Cache, words: Sequence[str], source: Path | None, patches: Sequence[Path] = ()
+) -> list[Choice]:
+    """The builds of --build, --source and --patches. All others are compared with the first."""
+    if patches and not source:
+        raise PgaioError("--patches needs --source, the PostgreSQL source to apply them to")
+    choices = []
+    for word in words:
+        build = _build_for(cache, word, source, words, ("--build", "--source"))
+        choices.append(Choice(build, word if build.info.origin == "installed" else ""))
+    several_with_a_revision = len(words) > 1 and any(c.build.info.commit for c in choices)
+    if source and patches:
+        base, *steps = build_series(cache, source, patches)
+        choices.append(Choice(base.build.with_info(name="base"), base.title))
+        for number, step in enumerate(steps, 1):
+            build = step.build.with_info(name=f"patch {number}")
+            choices.append(Choice(build, step.title, follows=len(choices) - 1))
+    elif source and not several_with_a_revision:
+        tree = _working_tree(cache, source)
+        if not words:
+            build = _merge_base(cache, source, tree, "name another build with --build")
+            title = f"the merge base with {build.info.branch}"
+            choices.append(Choice(build.with_info(name="base"), title))
+        choices.append(Choice(tree.with_info(name="working tree"), str(source)))
+    return _told_apart(choices)
+
+
+def short_name(bindir: Path, others: Sequence[Path] = ()) -> str:
+    """The last folder that says something, and that the others lack: `patched` for
+    ~/patched/install/bin, `old` for old/pgsql/bin beside new/pgsql/bin."""
+    folders = _telling_folders(bindir) or ["installed"]
+    alike = [theirs for theirs in map(_telling_folders, others) if theirs != folders]
+    taken = {folder for theirs in alike if theirs[-1:] == folders[-1:] for folder in theirs}
+    name = next((folder for folder in reversed(folders) if folder not in taken), folders[-1])
+    return _shortened(os.fsencode(name).decode(errors="replace"))
+
+
+def _telling_folders(bindir: Path) -> list[str]:
+    parts = Path(os.path.abspath(os.path.expanduser(bindir))).parts
+    return [part for part in parts if part not in _COMMON_FOLDERS]
+
+
+def _shortened(name: str) -> str:
+    """Both ends stay, since versions of one patch tend to differ in either."""
+    half = LONGEST_NAME // 2 - 1
+    return name if len(name) <= LONGEST_NAME else f"{name[:half]}..{name[-half:]}"
+
+
+def _told_apart(choices: Sequence[Choice]) -> list[Choice]:
+    named: list[Choice] = []
+    for number, choice in enumerate(choices, 1):
+        taken = choice.name in (earlier.name for earlier in named)
+        name = f"{choice.name} #{number}" if taken else choice.name
+        named.append(Choice(choice.build.with_info(name=name), choice.title, choice.follows))
+    return named
+
+
+def _build_for(
+    cache: Cache, word: str, source: Path | None, others: Sequence[str], flags: tuple[str, str]
+) -> Build:
+    """A release, a bin directory or a revision. `flags` gave the word and the source."""
+    if _RELEASE.fullmatch(word):
+        if int(word.partition(".")[0]) < OLDEST_REFERENCE:
+            raise PgaioError(f"{flags[0]}: expected {OLDEST_REFERENCE} or newer, got {word}")
+        build = provision(cache, word)
+        return build.with_info(name=build.info.version)
+    path = Path(os.path.expanduser(word))
+    if (path / "postgres").is_file() or (path.is_dir() and not source):
+        return _installation(cache, path, others)
+    if not source:
         raise PgaioError(
-            f"--pgaio-reference: {name!r} is neither a directory nor a release such as 17; "
-            "a git revision needs --pgaio-source"
+            f"{flags[0]}: {word!r} is neither a directory nor a release such as 18; "
+            f"a git revision needs {flags[1]}"
         )
-    return compile_tree(cache, Checkout.at(options.source), name).with_info(name=name)
+    name = word[:10] if re.fullmatch(r"[0-9a-f]{11,}", word) else _shortened(word)
+    return compile_tree(cache, Checkout.at(source), word).with_info(name=name)
 
 
-def _installation(cache: Cache, bindir: Path, oldest: int = OLDEST_REFERENCE) -> Build:
-    """Named by its folder, as that would be typed. A folder in the cache says nothing."""
-    build, path = keep(cache, bindir, oldest), bindir.absolute()
-    if build.bindir == bindir.resolve():
+def _installation(
+    cache: Cache, bindir: Path, others: Sequence[str], oldest: int = OLDEST_REFERENCE
+) -> Build:
+    build = keep(cache, bindir, oldest)
+    if build.bindir == bindir.resolve():  # A folder in the cache says nothing.
         return build
-    if path.is_relative_to(Path.cwd()) and Path.cwd() != Path("/"):
-        path = path.relative_to(Path.cwd())
-    elif path.is_relative_to(home := os.path.expanduser("~")):
-        path = "~" / path.relative_to(home)
-    return build.with_info(name=os.fsencode(path).decode(errors="replace"))
+    return build.with_info(name=short_name(bindir, [Path(other) for other in others]))
 
 
-def _merge_base_build(cache: Cache, checkout: Checkout, subject: Build) -> Build:
+def _working_tree(cache: Cache, source: Path) -> Build:
+    build = compile_tree(cache, Checkout.at(source))
+    name = "working tree" if build.info.modified else build.info.branch or "HEAD"
+    return build.with_info(name=_shortened(name))
+
+
+def _merge_base(cache: Cache, source: Path, subject: Build, remedy: str) -> Build:
+    checkout = Checkout.at(source)
     branches = checkout.base_branches()
     base, branch = checkout.merge_base(branches)
     if checkout.may_hide_nearer_base(base, branches):
         cache.say(
             f"warning: {checkout.path} is shallow, so a nearer merge base than {base[:10]} on "
-            f"{branch} may be hidden; run `git fetch --unshallow`, or give --pgaio-reference"
+            f"{branch} may be hidden; run `git fetch --unshallow`, or {remedy}"
         )
     if not subject.info.modified and not checkout.git("diff-tree", "-r", base, "HEAD"):
         raise PgaioError(
             f"{checkout.path} is identical to its merge base with {branch}, so there is no patch "
-            "to judge; name another build with --pgaio-reference, or give --pgaio-reference=none"
+            f"to judge; {remedy}"
         )
     return compile_tree(cache, checkout, base).with_info(branch=branch, name="merge base")

@@ -35,8 +35,8 @@ def test_builds_are_named_as_they_were_given(cache, stock, never_combining, monk
     monkeypatch.chdir(never_combining.parents[1])
     options = Options(bindir=never_combining, reference="18")
     subject = subject_build(cache, options)
-    assert "(never-combining/bin, installed;" in str(subject.info)
-    assert reference_build(cache, options, subject).info.name == "PostgreSQL 18"
+    assert "(never-combining, installed;" in str(subject.info)
+    assert reference_build(cache, options, subject).info.name == stock.info.version
 
 
 def test_columns_name_the_builds_where_the_builds_are_compared(recorded):
