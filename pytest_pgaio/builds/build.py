@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,8 @@ from ..system.process import run
 PROGRAMS = ("postgres", "initdb", "pg_ctl", "pg_config", "pg_controldata", "pg_resetwal", "pgbench")
 OLDEST_SUBJECT = 18
 OLDEST_REFERENCE = 17
+UNUSED = shutil.ignore_patterns("*.a", "bitcode", "pgxs", "doc", "man", "locale", "terminfo")
+"""What our servers never read of an installation."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +69,44 @@ def identify(bindir: Path, oldest: int = OLDEST_REFERENCE) -> BuildInfo:
     if missing := [name for name in PROGRAMS if not (bindir / name).is_file()]:
         raise PgaioError(f"{bindir} lacks {', '.join(missing)}; install the whole of PostgreSQL")
     paths = pg_config(bindir)
-    libraries = sorted(Path(paths["PKGLIBDIR"]).glob("*.so")) + libpq(paths)
     return BuildInfo(
-        digest=digest_of([*(bindir / name for name in PROGRAMS), *libraries]),
+        digest=digest_of([programs_digest(bindir), files_digest(bindir)]),
         version=version[1],
         origin="installed",
         options=_options(bindir, paths),
     )
+
+
+def programs_digest(bindir: Path) -> str:
+    """The programs and libraries alone. Baselines of formats 1 and 2 name builds by this."""
+    paths = pg_config(bindir)
+    libraries = sorted(Path(paths["PKGLIBDIR"]).glob("*.so")) + libpq(paths)
+    return digest_of([*(bindir / name for name in PROGRAMS), *libraries])
+
+
+def files_digest(bindir: Path) -> str:
+    """The names and contents of all the files that a server may read."""
+    parts: list[Path | str] = []
+    for top in server_folders(bindir).values():
+        for folder, inner, names in os.walk(top):
+            inner[:] = sorted(set(inner) - UNUSED(folder, inner))
+            for name in sorted(set(names) - UNUSED(folder, names)):
+                if (path := Path(folder, name)).is_file():
+                    parts += [str(path.relative_to(top)), path]
+    return digest_of(parts)
+
+
+def server_folders(bindir: Path) -> dict[str, Path]:
+    """share/ and the modules' folder, each by the name that the programs hold for it."""
+    paths = pg_config(bindir)
+    folders = {paths[name]: Path(paths[name]) for name in ("SHAREDIR", "PKGLIBDIR")}
+    if is_conda(bindir):
+        return {name: bindir.parent / folder.name for name, folder in folders.items()}
+    return folders
+
+
+def is_conda(bindir: Path) -> bool:
+    return (bindir.parent / "conda-meta").is_dir()
 
 
 def cached(cache: Cache, name: str) -> Build | None:
@@ -87,8 +121,7 @@ def load(entry: Path) -> Build:
 
 def seal(entry: Path, bindir: Path, info: BuildInfo) -> None:
     """Make a folder that holds an installation loadable as a cache entry."""
-    # Without the newer, empty keys, which an older release that shares the cache would refuse.
-    (entry / "build.json").write_text(info.model_dump_json(exclude_none=True), encoding="utf-8")
+    (entry / "build.json").write_text(info.model_dump_json(), encoding="utf-8")
     (entry / "bindir").symlink_to(bindir.relative_to(entry))
 
 

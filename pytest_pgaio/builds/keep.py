@@ -10,11 +10,25 @@ from pathlib import Path
 
 from ..record.build import BuildInfo
 from ..system.cache import Cache
-from .build import OLDEST_REFERENCE, PROGRAMS, Build, cached, identify, libpq, load, pg_config, seal
+from .build import (
+    OLDEST_REFERENCE,
+    PROGRAMS,
+    UNUSED,
+    Build,
+    cached,
+    files_digest,
+    identify,
+    is_conda,
+    libpq,
+    load,
+    pg_config,
+    programs_digest,
+    seal,
+    server_folders,
+)
 
 _CLIENTS = ("psql", "pg_restore")
-"""Copied if they are there. They are no part of the digest, which keys stored baselines."""
-_UNUSED = shutil.ignore_patterns("*.a", "bitcode", "pgxs", "doc", "man", "locale", "terminfo")
+"""Copied if they are there. They are clients, and no part of the digest."""
 
 
 def keep(cache: Cache, bindir: Path, oldest: int = OLDEST_REFERENCE) -> Build:
@@ -27,12 +41,32 @@ def keep(cache: Cache, bindir: Path, oldest: int = OLDEST_REFERENCE) -> Build:
     return load(cache.get("builds", info.digest, lambda entry: _copy(bindir, info, entry)))
 
 
+def kept(cache: Cache, stored: BuildInfo) -> Build | None:
+    """The copy of a build that a baseline names."""
+    for name in [stored.cache_name, *_with_programs(cache, stored.digest)]:
+        if build := cached(cache, name):
+            return build
+    return None
+
+
+def is_same(cache: Cache, stored: BuildInfo, subject: BuildInfo) -> bool:
+    """Whether a baseline is from this very build, which it may name by its programs alone."""
+    if stored.cache_name == subject.cache_name:
+        return True
+    if subject.digest not in _with_programs(cache, stored.digest):
+        return False
+    then, now = cached(cache, stored.cache_name), cached(cache, subject.cache_name)
+    if then and now:
+        return files_digest(then.bindir) == files_digest(now.bindir)
+    return True
+
+
+def _with_programs(cache: Cache, digest: str) -> list[str]:
+    return sorted(mark.parent.name for mark in cache.folder("builds").glob(f"*/programs-{digest}"))
+
+
 def _copy(bindir: Path, info: BuildInfo, entry: Path) -> None:
-    paths = pg_config(bindir)
-    folders = {paths[name]: Path(paths[name]) for name in ("SHAREDIR", "PKGLIBDIR")}
-    conda = (bindir.parent / "conda-meta").is_dir()
-    if conda:
-        folders = {name: bindir.parent / folder.name for name, folder in folders.items()}
+    folders, conda = server_folders(bindir), is_conda(bindir)
     # PostgreSQL finds these relative to its programs, so their layout has to stay.
     top = os.path.commonpath([bindir, *folders.values()])
     copy = entry / "install" / bindir.relative_to(top)
@@ -42,13 +76,14 @@ def _copy(bindir: Path, info: BuildInfo, entry: Path) -> None:
         shutil.copy2(bindir / name, copy)
     for name, folder in folders.items():
         place = Path("install") / folder.relative_to(top)
-        shutil.copytree(folder, entry / place, symlinks=True, ignore=_UNUSED, dirs_exist_ok=True)
+        shutil.copytree(folder, entry / place, symlinks=True, ignore=UNUSED, dirs_exist_ok=True)
         _replace_outward_links(folder, entry / place)
         for program in programs if conda else ():
             _repoint(copy / program, name, entry.with_name(info.digest) / place)
-    for library in [] if conda else libpq(paths):
+    for library in [] if conda else libpq(pg_config(bindir)):
         (copy.parent / "libpq").mkdir()
         shutil.copy2(library, copy.parent / "libpq")
+    (entry / f"programs-{programs_digest(bindir)}").touch()
     seal(entry, copy, info)
 
 

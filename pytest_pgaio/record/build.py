@@ -46,7 +46,7 @@ class BuildInfo(Model):
         if self.modified:
             where += " with uncommitted changes"
         where += f" on {self.branch}" if self.branch else ""
-        if self.name and self.name != self.branch and not self.name.startswith("PostgreSQL"):
+        if self.name and self.name not in (self.branch, self.version):
             where = f"{self.name}, {where}"
         return f"PostgreSQL {self.version} ({where}; {' '.join(self.options)}; {self.digest[:8]})"
 

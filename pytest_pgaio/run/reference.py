@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from ..builds.build import Build, cached
+from ..builds.build import Build
+from ..builds.keep import is_same, kept
 from ..record.build import BuildInfo
 from ..system.cache import Cache
 
@@ -20,7 +21,7 @@ def implied_reference(cache: Cache, stored: BuildInfo, subject: BuildInfo) -> Im
 
     A baseline file may come from a stranger: it can pick among kept builds, never fetch one.
     """
-    if stored.cache_name == subject.cache_name:
+    if is_same(cache, stored, subject):
         return Implied()
     unchecked = "a slowdown of every method alike is not being checked"
     provisioned = [build.origin == "conda-forge" for build in (stored, subject)]
@@ -29,9 +30,7 @@ def implied_reference(cache: Cache, stored: BuildInfo, subject: BuildInfo) -> Im
             gap=f"{unchecked}: the baselines are from {stored}, which was not built like this one; "
             "record them from your base commit, or give --pgaio-reference"
         )
-    if (build := cached(cache, stored.cache_name)) and (
-        build.info.digest == stored.digest or stored.origin == "conda-forge"
-    ):
+    if build := kept(cache, stored):
         changes = {"digest": build.info.digest, "name": "baseline build"}
         return Implied(Build(build.bindir, stored.model_copy(update=changes)))
     if stored.origin == "conda-forge":

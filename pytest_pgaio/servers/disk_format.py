@@ -49,6 +49,7 @@ def digest(build: Build, data: Path) -> str:
             *sorted(data.glob("global/[0-9]*")),
             *sorted(data.glob("base/5/[0-9]*")),
             *sorted(data.glob("pg_xact/*")),
-            *sorted(share.glob("extension/*.sql")),
+            *sorted(share.glob("extension/*.*")),
+            *sorted(share.glob("tsearch_data/*.*")),
         ]
     )
