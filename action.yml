@@ -27,6 +27,11 @@ inputs:
       Whether a commit with no patch is built for the cache ("true") or is an error ("false").
       By default it is built on the default branch, whose cache alone new branches can restore.
     default: ""
+  cache:
+    description: >-
+      "auto" restores the cache, and saves it after a push or pull request that had much to compile.
+      "restore" never saves: use it for code from another repository. "none" does neither.
+    default: auto
 outputs:
   built-only:
     description: '"true" if the commit held no patch, and was only built for the cache.'
@@ -49,6 +54,7 @@ runs:
         [ "$(sysctl -n kernel.io_uring_disabled)" = 0 ] || $admin sysctl -w kernel.io_uring_disabled=0 || true
         [ -e /dev/fuse ] && [ -e /dev/loop-control ] || $admin modprobe -a fuse loop || true
     - uses: actions/cache/restore@v5
+      if: inputs.cache != 'none'
       with:
         path: ${{ runner.temp }}/pgaio-cache
         key: pgaio-${{ runner.os }}-${{ runner.arch }}-${{ github.run_id }}-${{ github.run_attempt }}
@@ -74,7 +80,11 @@ runs:
           --base="$BASE" --profile="$PROFILE" --shard="$SHARD" --args="$ARGS" \
           --output="$RUNNER_TEMP/pgaio-results"
     - uses: actions/cache/save@v5
-      if: always() && startsWith(inputs.shard, '1/')
+      # Other events run in the default branch's scope, whoever's code they check out.
+      if: >-
+        always() && inputs.cache == 'auto' && startsWith(inputs.shard, '1/') &&
+        contains(fromJSON('["push", "pull_request"]'), github.event_name) &&
+        steps.gates.outputs.worth-saving == 'true'
       with:
         path: ${{ runner.temp }}/pgaio-cache
         key: pgaio-${{ runner.os }}-${{ runner.arch }}-${{ github.run_id }}-${{ github.run_attempt }}

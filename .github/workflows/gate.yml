@@ -88,6 +88,8 @@ jobs:
           artifact: ${{ inputs.shards == '1' && 'pgaio-results' || format('pgaio-shard-{0}', matrix.shard) }}
           # A ref that was asked for by name must hold a patch.
           warm-cache: ${{ inputs.ref && 'false' || '' }}
+          # Code from elsewhere must not leave a build for the caller's own branches to restore.
+          cache: ${{ (inputs.repository || inputs.ref) && 'restore' || 'auto' }}
   merge:
     needs: gates
     if: ${{ !cancelled() && inputs.shards != '1' && needs.gates.outputs.built-only != 'true' }}

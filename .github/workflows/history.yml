@@ -29,6 +29,8 @@ jobs:
         with:
           source: postgresql
           base: none
+          # Any job of this branch can write its cache, and `gate any branch` runs strangers' code.
+          cache: none
           # This takes enough pairs for a ratio that is worth remembering.
           args: --update-baselines
   publish:

@@ -4,12 +4,14 @@ import argparse
 import os
 import subprocess
 import sys
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 
 from ..builds.checkout import Checkout
 from ..builds.source import compile_tree
 from ..history import baselines as store
+from ..record.build import BuildInfo
 from ..record.run import read_record
 from ..report import annotations, markdown
 from ..servers.workspace import machine_lock
@@ -20,6 +22,8 @@ from .common import add_to_job_summary, publish_on_github, say, split_args, suit
 UPSTREAM = "refs/remotes/pgaio-upstream"
 BASE_BRANCHES = ("refs/heads/master", "refs/heads/REL_*_STABLE")
 DEPTHS = (50, 1_000, 2**31 - 1)
+WORTH_SAVING = 60
+"""Seconds of compiling. A cache takes up to 2 GB of a repository's 10, and time to upload."""
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,6 +59,7 @@ def run(given: argparse.Namespace) -> int:
                 return _warm_cache(checkout, base)
             if base == checkout.commit("HEAD"):
                 raise PgaioError("this commit is its own merge base, so there is no patch to judge")
+        _compile(checkout, [None] if base == "none" else [base, None])
         options = {"source": checkout.path, "reference": base, "profile": given.profile}
         options |= {"json": record, "html": output / "report.html", "logs": output / "logs"}
         options |= {"shard": given.shard} if given.shard not in ("", "1/1") else {}
@@ -104,14 +109,27 @@ def fetch_merge_base(checkout: Checkout, upstream: str, base: str) -> str:
         raise PgaioError(f"this commit shares no history with {where}") from None
 
 
-def _warm_cache(checkout: Checkout, base: str) -> int:
+def _compile(checkout: Checkout, revisions: list[str | None]) -> BuildInfo:
+    """Build ahead of the gates, to tell the action whether the cache has gained enough."""
     with closing(Cache(say)) as cache, machine_lock(say):
-        build = compile_tree(cache, checkout, base)
+        started = time.monotonic()
+        builds = [compile_tree(cache, checkout, revision) for revision in revisions]
+        if time.monotonic() - started >= WORTH_SAVING:
+            _set_output("worth-saving")
         cache.prune(cache.limit, store.named_builds(cache))
-    news = f"No patch to judge. Built {build.info} for the cache, which new branches start from."
+    return builds[-1].info
+
+
+def _warm_cache(checkout: Checkout, base: str) -> int:
+    build = _compile(checkout, [base])
+    news = f"No patch to judge. Built {build} for the cache, which new branches start from."
     say(news)
     add_to_job_summary(f"{markdown.escape(news)}\n")
+    _set_output("built-only")
+    return 0
+
+
+def _set_output(name: str) -> None:
     if path := os.environ.get("GITHUB_OUTPUT"):
         with Path(path).open("a", encoding="utf-8") as outputs:
-            outputs.write("built-only=true\n")
-    return 0
+            outputs.write(f"{name}=true\n")

@@ -243,8 +243,18 @@ def test_a_default_branch_with_no_patch_is_only_built_for_the_cache(tree, tmp_pa
     commit(tree, "Add the workflow", **{".github/pgaio.yml": ""})
     done = action({"warm-cache": "true"})
     assert (done.returncode, "Built PostgreSQL 18" in done.stdout) == (0, True), done.stderr
-    assert (tmp_path / "outputs").read_text() == "built-only=true\n"
+    assert "built-only=true\n" in (tmp_path / "outputs").read_text()
     assert not (tmp_path / "pgaio-results" / "run.json").exists()
+
+
+def test_a_cache_is_worth_saving_only_after_a_long_compile(tree, tmp_path, monkeypatch):
+    outputs = tmp_path / "outputs"
+    monkeypatch.setenv("GITHUB_OUTPUT", str(outputs))
+    command = ["ci", f"--source={tree}", f"--upstream={tree}", f"--output={tmp_path / 'out'}"]
+    for seconds, worth in [(3600, False), (0, True)]:
+        monkeypatch.setattr("pytest_pgaio.cli.ci.WORTH_SAVING", seconds)
+        assert main([*command, "--warm-cache"]) == 0
+        assert ("worth-saving=true" in outputs.read_text()) == worth
 
 
 def test_with_no_base_the_commit_is_measured_alone(tmp_path, action):

@@ -132,6 +132,19 @@ def test_no_job_that_can_write_meets_code_or_a_cache_from_elsewhere():
                     assert all("(job)).workflow_" in part for part in source if part)
 
 
+def test_code_from_elsewhere_saves_no_cache_and_the_nightly_run_restores_none():
+    def given(workflow, job):
+        steps = WORKFLOWS[workflow]["jobs"][job]["steps"]
+        return next(step["with"] for step in steps if step.get("uses") == "./pytest-pgaio")
+
+    assert given("history.yml", "measure")["cache"] == "none"
+    assert "(inputs.repository || inputs.ref) && 'restore'" in given("gate.yml", "gates")["cache"]
+    when = {step["uses"]: step.get("if") for step in STEPS if "cache" in step.get("uses", "")}
+    assert when["actions/cache/restore@v5"] == "inputs.cache != 'none'"
+    for condition in ("inputs.cache == 'auto'", '["push", "pull_request"]', "worth-saving"):
+        assert condition in when["actions/cache/save@v5"]
+
+
 def test_the_nightly_steps_keep_each_record_and_report_a_step(tmp_path):
     git(tmp_path, "init", "--bare", "origin")
     Upstream(tmp_path / "origin", 0).grow("main", 1)
