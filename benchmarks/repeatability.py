@@ -10,10 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from pytest_pgaio.builds.conda import provision
-from pytest_pgaio.builds.keep import keep
 from pytest_pgaio.kinds.instructions.counting import PATHS, Counter
 from pytest_pgaio.kinds.instructions.runs import count_paths
+
+from pytest_pgaio.builds.conda import provision
+from pytest_pgaio.builds.keep import keep
 from pytest_pgaio.options.table import Options
 from pytest_pgaio.servers.host import Variant
 from pytest_pgaio.servers.hosts import Hosts

@@ -38,6 +38,13 @@ class Checkout:
         except PgaioError:
             raise PgaioError(f"{self.path} has no revision {revision!r}") from None
 
+    def sample_setting(self, name: str) -> str | None:
+        """A setting's default, as the working tree's postgresql.conf.sample gives it."""
+        sample = self.path / "src/backend/utils/misc/postgresql.conf.sample"
+        text = sample.read_text(errors="replace") if sample.is_file() else ""
+        found = re.search(rf"^#{name} = (\w+)", text, re.MULTILINE)
+        return found[1] if found else None
+
     def branch(self) -> str | None:
         return self.git("branch", "--show-current") or None
 

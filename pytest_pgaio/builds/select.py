@@ -59,6 +59,18 @@ def subject_build(cache: Cache, options: Options) -> Build:
     return build.with_info(name=build.info.version)
 
 
+def check_source(options: Options) -> None:
+    """Refuse, before anything is built, a checkout that has nothing to compare with."""
+    assert options.source
+    checkout, word = Checkout.at(options.source), options.reference
+    if word is None and not options.update_baselines:
+        checkout.merge_base(checkout.base_branches())
+    elif word and word != "none":
+        is_installed = _RELEASE.fullmatch(word) or Path(word, "postgres").expanduser().is_file()
+        if not is_installed:
+            checkout.commit(word)
+
+
 def installed_bindir() -> Path | None:
     program = shutil.which("pg_config")
     return Path(run([program, "--bindir"]).strip()) if program else None

@@ -4,19 +4,41 @@ import argparse
 import io
 import sys
 from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NoReturn
 
-from ..report.terminal import printable
+from ..report.text import printable
 from ..system.errors import PgaioError
 from . import advise, bisect, cache, ci, comment, compare, diff, doctor, fio, history, merge, report
 
 USAGE_ERROR = 4
 COMMANDS = (doctor, compare, report, diff, history, advise, fio, merge, bisect, cache, ci, comment)
+EXAMPLES = """\
+pytest runs the gates:
+  pytest --pyargs pytest_pgaio.suite --io-method=all --pgaio-source ~/postgresql
+
+examples:
+  pgaio search --source ~/postgresql       look for the patch's worst case
+  pgaio compare --source ~/postgresql      measure its gain, in a table to mail
+  pgaio report run.json -o report.html     make a report from --pgaio-json
+  pgaio doctor                             see what this machine can do
+"""
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """argparse's own exit code, 2, is that of Ctrl-C here."""
+        self.exit(USAGE_ERROR, printable(f"{self.format_usage()}{self.prog}: error: {message}\n"))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="pgaio", description="Tools around pytest-pgaio's gates, which pytest runs."
+    parser = Parser(
+        prog="pgaio",
+        description="Tools around pytest-pgaio's performance gates for PostgreSQL.",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    parser.add_argument("--version", action="version", version=f"pgaio {version('pytest-pgaio')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in COMMANDS:
         name = module.__name__.rpartition(".")[2]

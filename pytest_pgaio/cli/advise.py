@@ -1,15 +1,15 @@
 """Measure which method, worker count and depth are best here, or say so from records."""
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
-from ..compare import advising
-from ..compare.contest import Contest
-from ..compare.entrants import Entrant, choose_entrants
 from ..options import values
 from ..record.run import read_record
-from ..report import advice, mail
+from ..report import advice
+from ..report.document import Items
+from ..report.text import write
+from ..run.comparison import advising
+from ..run.comparison.run import ComparisonRun
 from ..system.errors import PgaioError, unknown
 from ..verdict.policy import EXIT_TOO_LITTLE
 from . import measuring
@@ -47,31 +47,23 @@ def _by_measuring(given: argparse.Namespace) -> int:
     if given.price:
         raise PgaioError("--price compares records; make one for each --storage with --json")
     given.profile = given.profile or advising.PROFILE
-    options, goal = measuring.options_of(given), advising.GOAL
-    if given.time_limit:
-        goal = replace(goal, seconds=values.positive(given.time_limit, "a time limit"))
-    tasks = measuring.tasks_of(given, options, advising.SCANS)
+    options = measuring.options_of(given)
+    seconds = values.positive(given.time_limit or str(advising.SECONDS), "a time limit")
+    workloads = measuring.workloads_of(given, options, advising.SCANS)
     with measuring.context_for(options) as context:
-        if given.build:
-            context.subject = choose_entrants(context.cache, [given.build], None, [])[0].build
-        if "io_method" not in context.subject.settings:
-            raise PgaioError(
-                f"{context.subject.info} has no io_method to choose; expected 18 or newer"
-            )
-        context.say(
-            f"measuring {context.subject.info} in two stages, sampling for {goal.seconds:.0f} s"
-        )
-        entrant = Entrant(context.subject.info.version, context.subject)
-        contest = Contest(context, [entrant], goal, measuring.command_of(given))
-        with measuring.until_interrupted(contest):
-            advising.measure_for_advice(contest, entrant, tasks, options)
-    record = contest.record
+        builds = measuring.builds_of(context, [given.build] if given.build else [])
+        subject, command = context.subject, measuring.command_of(given)
+        if "io_method" not in subject.settings:
+            raise PgaioError(f"{subject.info} has no io_method to choose; expected 18 or newer")
+        run = ComparisonRun(context, command, builds, precision=advising.PRECISION, seconds=seconds)
+        context.say(f"measuring {subject.info} in two stages, sampling for {seconds:.0f} s")
+        with measuring.until_interrupted(run):
+            advising.measure_for_advice(run, workloads)
+    record = run.record
     lines = [f"note: {note}" for note in record.notes]
     lines += [
         f"{gate.name} was not measured: {gate.message}" for gate in record.gates if gate.fault
     ]
-    text = "".join(
-        f"{part}\n" for line in lines + advice.advice(record) for part in mail.wrap(line)
-    )
+    text = write([Items(lines), *advice.document(record)])
     code = measuring.finish(given, record, text)
     return code or (EXIT_TOO_LITTLE if advice.is_withheld(record) else 0)

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from ..builds.build import load
 from ..history.baselines import named_builds
-from ..report.table import aligned
+from ..report.text import aligned
 from ..system import manifest
 from ..system.cache import Cache, Entry, is_serving
 from .common import say

@@ -2,13 +2,15 @@
 
 import os
 import shlex
+import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from ..record.run import RunRecord
+from ..report.document import Document
 from ..report.render import render
-from ..report.terminal import printable
+from ..report.text import ANY_WIDTH, printable, write
 from ..system.errors import PgaioError
 
 SUITE = (sys.executable, "-m", "pytest", "--pyargs", "pytest_pgaio.suite", "--io-method=all")
@@ -27,6 +29,14 @@ def split_args(text: str) -> list[str]:
 
 def say(line: str) -> None:
     print(printable(line), flush=True)
+
+
+def terminal_width() -> int:
+    return shutil.get_terminal_size((ANY_WIDTH, 0)).columns
+
+
+def show(document: Document) -> None:
+    print(write(document, terminal_width()), end="", flush=True)
 
 
 def add_to_job_summary(markdown: str) -> None:

@@ -3,19 +3,19 @@
 import argparse
 from pathlib import Path
 
-from ..compare.contest import Contest, Goal
-from ..compare.entrants import Entrant, choose_entrants
-from ..compare.lineup import line_up, parse_varied
 from ..options.values import positive
 from ..record.gate_id import GateId
 from ..report import render
+from ..run.comparison.grid import cells_of
+from ..run.comparison.run import ComparisonRun
+from ..run.comparison.settings import check_settings, usual_values
 from ..run.context import Context
 from ..servers.settings import Setup
 from . import measuring
 
 USUAL_SCANS = (("seq", "cached"), ("bitmap", "cold"))
 SECONDS_A_WORKLOAD = 40
-SECONDS_A_VARIANT = 12
+SECONDS_A_PAIR = 10
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,32 +45,30 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> int:
-    varied = parse_varied(given.vary)
+    varied = measuring.axes_of(given.vary, "--vary", fold_case=True)
     for name in ("io_method", "io_workers"):
         if name in varied:
             setattr(given, name, ",".join(varied.pop(name)))
     options = measuring.options_of(given)
     precision = positive(given.precision.removesuffix("%"), "a precision") / 100
     limit = given.time_limit and positive(given.time_limit, "a time limit")
-    tasks = measuring.tasks_of(given, options, USUAL_SCANS)
+    workloads = measuring.workloads_of(given, options, USUAL_SCANS)
     with measuring.context_for(options) as context:
         source = given.source and given.source.expanduser()
-        entrants = choose_entrants(context.cache, given.build, source, given.patches)
-        if entrants:
-            context.subject = max(reversed(entrants), key=lambda e: e.build.info.major).build
-        else:
-            entrants = [Entrant(context.subject.info.version, context.subject)]
+        builds = measuring.builds_of(context, given.build, source, given.patches)
+        check_settings(context, builds, varied)
         setups = _setups(context, given.gate)
-        variants = len(line_up(entrants, setups, varied).contenders)
-        usual = len(tasks) * max(SECONDS_A_WORKLOAD, SECONDS_A_VARIANT * variants)
-        goal = Goal(precision, limit or usual)
-        contest = Contest(context, entrants, goal, measuring.command_of(given))
-        contest.check(varied)
-        setups = contest.available(setups, required=not options.every_method)
-        lineup = line_up(entrants, setups, varied)
-        with measuring.until_interrupted(contest):
-            contest.measure(tasks, lineup, goal.seconds, instructions=not given.no_instructions)
-    return measuring.finish(given, contest.record, render.render(contest.record, "text"))
+        pairs = sum(len(cell.pairs) for cell in cells_of(workloads, builds, setups, varied))
+        names = {named.name for named in workloads}
+        seconds = limit or max(SECONDS_A_WORKLOAD * len(names), SECONDS_A_PAIR * pairs)
+        command = measuring.command_of(given)
+        run = ComparisonRun(context, command, builds, precision=precision, seconds=seconds)
+        run.comparison.defaults = usual_values(context, varied)
+        setups = run.available(setups, required=not options.every_method)
+        cells = cells_of(workloads, builds, setups, varied)
+        with measuring.until_interrupted(run):
+            run.measure(cells, seconds, counts=True, instructions=not given.no_instructions)
+    return measuring.finish(given, run.record, render.render(run.record, "text"))
 
 
 def _setups(context: Context, gates: list[str]) -> list[Setup]:

@@ -12,10 +12,11 @@ from pathlib import Path
 from ..builds.build import OLDEST_SUBJECT, cached, identify
 from ..builds.select import installed_bindir
 from ..builds.source import toolchain
-from ..kinds.timed.bounds import BUILD_BOUND
+from ..options.profiles import PROFILES
 from ..options.storage import CLASSES, DiskSpec
 from ..options.table import Options
 from ..options.values import METHODS
+from ..record.measures import MEASURES, Metric
 from ..run.context import Context
 from ..run.scheduler import RED_PAIRS
 from ..servers.host import Variant
@@ -30,8 +31,9 @@ from ..workloads.scan import Scan
 from ..workloads.tpcb import Tpcb
 from .common import say
 
-QUICK_ALPHA = RUN_ALPHA / 36 / 2
-"""A build check's share among `quick`'s 36 timed gates."""
+BUILD_BOUND = MEASURES[Metric.TIME].bound
+QUICK_ALPHA = RUN_ALPHA / PROFILES["quick"].gates / 2
+"""A build check's share among `quick`'s timed gates."""
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from ..studies import threshold
 from ..studies.grid_file import read_tsv, to_tsv
 from ..system.errors import PgaioError
 from ..system.outputs import STANDARD_OUTPUT, check_outputs, write_outputs
-from .common import say
+from .common import show
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,5 +29,5 @@ def run(given: argparse.Namespace) -> int:
         )
     write_outputs([(given.export, lambda: to_tsv(grid))])
     if given.export != STANDARD_OUTPUT:
-        say("\n".join(analysis(grid)))
+        show(analysis(grid))
     return 0

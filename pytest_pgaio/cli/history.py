@@ -3,8 +3,14 @@
 import argparse
 from pathlib import Path
 
+from ..history.series import record_files
+from ..history.study import History, study
+from ..report import history as words
+from ..report import history_chart, html
+from ..report.document import Document, Heading
+from ..report.verdict import style_of
 from ..system.outputs import check_outputs, write_outputs
-from .common import say
+from .common import say, show
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,17 +24,16 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> int:
-    # Imported here, because no other command should wait for the libraries that these load.
-    from ..history.series import record_files
-    from ..history.study import study
-    from ..report import history as words
-    from ..report import history_page
-
     files = record_files(given.records)
     check_outputs({"-o": given.output}, inputs=filter(None, [*files, given.accepted]))
     history = study(files, given.accepted)
-    events = words.events(history)
-    for line in words.lines(history, events):
-        say(line)
-    write_outputs([(given.output, lambda: history_page.render(history, events))])
+    document = words.document(history)
+    show(document)
+    say(f"\n{words.verdict_line(history)}")
+    write_outputs([(given.output, lambda: _page(history, document))])
     return history.exit_code
+
+
+def _page(history: History, document: Document) -> str:
+    verdict = Heading(words.verdict_line(history), style_of(history.exit_code), top=True)
+    return html.write([verdict, *document, *history_chart.section(history)])

@@ -1,6 +1,7 @@
 """The arguments that `compare` and `advise` share, and the run that they lead to."""
 
 import argparse
+import csv
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
@@ -8,18 +9,20 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..compare.contest import Contest
-from ..compare.tasks import Task, own_tasks, usual_tasks
-from ..history.baselines import named_builds
+from ..builds.select import Choice, choose_builds
 from ..options.table import OPTIONS, Options, parse_options
 from ..record.gate_id import GateId, matches
 from ..record.run import RunRecord
 from ..report import render
-from ..report.terminal import printable
+from ..report.text import printable
+from ..run.comparison.grid import NamedWorkload
+from ..run.comparison.workloads import own_workloads, usual_workloads
 from ..run.context import Context
+from ..run.run import Run
 from ..system.errors import PgaioError, unknown
 from ..system.outputs import check_outputs, write_outputs
 from ..system.signals import interruptible
+from ..verdict.policy import conclude
 from ..workloads.base import Standalone
 from ..workloads.cached import CACHE_STATES
 from .report import format_for
@@ -56,6 +59,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("-o", "--output", type=Path, metavar="REPORT", help="HTML, text or CSV")
 
 
+def axes_of(lines: Sequence[str], flag: str, *, fold_case: bool) -> dict[str, tuple[str, ...]]:
+    """`NAME=A,B,C`. Single quotes go around a value that is empty or holds a comma."""
+    axes: dict[str, tuple[str, ...]] = {}
+    for line in lines:
+        name, _, text = (part.strip() for part in line.partition("="))
+        if not name or not text:
+            raise PgaioError(f"{flag}: expected NAME=A,B,C, got {line!r}")
+        name = name.lower() if fold_case else name
+        row = next(csv.reader([text.replace("\n", " ")], quotechar="'", skipinitialspace=True))
+        axes[name] = tuple(dict.fromkeys([*axes.get(name, ()), *(value.strip() for value in row)]))
+    return axes
+
+
 def options_of(given: argparse.Namespace) -> Options:
     inputs = [*given.sql, *given.pgbench, *getattr(given, "patches", ())]
     inputs += [path for path in (given.setup, given.config) if path]
@@ -65,10 +81,10 @@ def options_of(given: argparse.Namespace) -> Options:
     return parse_options({name: text for name, text in typed.items() if text is not None})
 
 
-def tasks_of(
+def workloads_of(
     given: argparse.Namespace, options: Options, usual_scans: Sequence[tuple[str, str]]
-) -> list[Task]:
-    tasks = own_tasks(
+) -> list[NamedWorkload]:
+    workloads = own_workloads(
         given.sql,
         given.pgbench,
         given.setup,
@@ -77,11 +93,11 @@ def tasks_of(
         clients=given.clients,
         same_answer=not given.any_answer,
     )
-    if given.gate and given.cache and not tasks:
+    if given.gate and given.cache and not workloads:
         raise PgaioError("--cache is not for gates, whose names choose it, as in 'scan[seq-cold]'")
     if given.cache:
         usual_scans = [(kind, given.cache) for kind, _ in usual_scans]
-    return tasks + _gates(given.gate, options) or usual_tasks(usual_scans, options.sizes)
+    return workloads + _gates(given.gate, options) or usual_workloads(usual_scans, options.sizes)
 
 
 @contextmanager
@@ -89,17 +105,27 @@ def context_for(options: Options) -> Iterator[Context]:
     """Progress goes to standard error, so that standard output can be mailed as it is."""
     context = Context(options, lambda line: print(printable(line), file=sys.stderr, flush=True))
     with interruptible(), context.stack:
-        context.take_turn()
         yield context
-        context.cache.prune(context.cache.limit, named_builds(context.cache))
+
+
+def builds_of(
+    context: Context, words: Sequence[str], source: Path | None = None, patches: Sequence[Path] = ()
+) -> list[Choice]:
+    """The newest becomes the subject, whose clients drive them all."""
+    if source:
+        context.take_turn()  # Compiling would disturb another run's timing.
+    builds = choose_builds(context.cache, words, source, patches) or [Choice(context.subject)]
+    context.subject = max(reversed(builds), key=lambda choice: choice.build.info.major).build
+    return builds
 
 
 @contextmanager
-def until_interrupted(contest: Contest) -> Iterator[None]:
+def until_interrupted(run: Run) -> Iterator[None]:
     """Every interval holds whenever sampling stops, so Ctrl-C still gives a result."""
     with suppress(KeyboardInterrupt):
         yield
-        contest.record.finished = True
+        run.record.finished = True
+    run.close()
 
 
 def command_of(given: argparse.Namespace) -> str:
@@ -116,19 +142,14 @@ def finish(given: argparse.Namespace, record: RunRecord, text: str) -> int:
             (given.output, lambda: render.render(record, format_for(given.output))),
         ]
     )
-    if not record.finished:
-        return 2
-    if any(gate.verdict == "error" for gate in record.gates):
-        return 1
-    bounded = (any(check.ratio.high for check in gate.checks) for gate in record.gates)
-    return 0 if all(bounded) else 10
+    return conclude(record).code
 
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()
 
 
-def _gates(patterns: Sequence[str], options: Options) -> list[Task]:
+def _gates(patterns: Sequence[str], options: Options) -> list[NamedWorkload]:
     """A gate's name may be given with or without its method."""
     if not patterns:
         return []
@@ -139,7 +160,7 @@ def _gates(patterns: Sequence[str], options: Options) -> list[Task]:
         for name, plan in suite_plans(options).items()
         if not isinstance(plan.workload, Standalone)
     }
-    tasks: dict[str, Task] = {}
+    workloads: dict[str, NamedWorkload] = {}
     for pattern in patterns:
         wanted = GateId.parse(pattern).workload
         names = {name: GateId.parse(name).workload for name in plans}
@@ -148,5 +169,5 @@ def _gates(patterns: Sequence[str], options: Options) -> list[Task]:
             raise unknown("timed gate", pattern, names.values())
         for name in found:
             workload = plans[name].workload
-            tasks.setdefault(repr(workload.parameters()), Task(names[name], workload))
-    return list(tasks.values())
+            workloads.setdefault(repr(workload.parameters()), NamedWorkload(names[name], workload))
+    return list(workloads.values())

@@ -13,7 +13,7 @@ from ..system.cache import Cache
 from ..system.errors import PgaioError
 from ..system.outputs import STANDARD_OUTPUT, Output, check_outputs, write_outputs
 from ..verdict.policy import conclude
-from .common import publish_on_github, say
+from .common import publish_on_github, say, terminal_width
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +50,7 @@ def run(given: argparse.Namespace) -> int:
         write_outputs(outputs, store_baselines if given.update_baselines else None)
     finally:
         if STANDARD_OUTPUT not in (given.json, given.html):
-            for line, _ in terminal.summary(record, changes):
+            for line, _ in terminal.summary(record, changes, width=terminal_width()):
                 say(line)
         if given.github:
             publish_on_github(record)

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..record.gate import Acceptance
 from ..system.errors import PgaioError
 from ..system.files import read_text
-from .series import Run
+from .series import Revision
 
 _LINE = re.compile(r"(.+?)\s*@\s*(?:([0-9a-f]{7,64})\.\.)?([0-9a-f]{7,64})\s*=\s*(\S.*)", re.I)
 
 
 @dataclass(frozen=True)
-class Acceptance:
+class AcceptedRange:
+    """A line of the file that --accepted names."""
+
     gate: str
     """A pattern, as in --pgaio-accept."""
     good: int
@@ -24,16 +27,19 @@ class Acceptance:
         return good < self.bad and self.good < bad
 
 
-def in_runs(runs: Sequence[Run]) -> list[Acceptance]:
-    """A run's --pgaio-accept excuses the change that came with that run, and no other."""
-    return [
-        Acceptance(gate, number - 1, number, reason)
-        for number, run in enumerate(runs)
-        for gate, reason in run.accepted.items()
-    ]
+Carried = list[tuple[Acceptance, list[int]]]
+"""Each distinct --pgaio-accept of a gate, with the runs that had it."""
 
 
-def in_file(path: Path, runs: Sequence[Run]) -> tuple[list[Acceptance], list[str]]:
+def in_runs(runs: Sequence[Revision], gate: str) -> Carried:
+    found: dict[tuple[float | None, str], tuple[Acceptance, list[int]]] = {}
+    for number, run in enumerate(runs):
+        if one := run.acceptances.get(gate):
+            found.setdefault((one.ratio, one.reason), (one, []))[1].append(number)
+    return list(found.values())
+
+
+def in_file(path: Path, runs: Sequence[Revision]) -> tuple[list[AcceptedRange], list[str]]:
     """The file's lines, and a warning for each that is about other commits than these runs'."""
     found, warnings = [], []
     for number, line in enumerate(map(str.strip, read_text(path, limit_mb=1).split("\n")), 1):
@@ -52,9 +58,9 @@ def in_file(path: Path, runs: Sequence[Run]) -> tuple[list[Acceptance], list[str
         start = _places(good, runs)[0] if good else ends[0] - 1
         if start >= ends[-1]:
             raise PgaioError(f"{where}: {good} does not come before {bad}")
-        found.append(Acceptance(gate, start, ends[-1], reason))
+        found.append(AcceptedRange(gate, start, ends[-1], reason))
     return found, warnings
 
 
-def _places(name: str, runs: Sequence[Run]) -> list[int]:
+def _places(name: str, runs: Sequence[Revision]) -> list[int]:
     return [number for number, run in enumerate(runs) if run.identity.startswith(name.lower())]

@@ -1,6 +1,8 @@
 """The baseline file: one for each major version and profile."""
 
+import hashlib
 import json
+import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -8,7 +10,6 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from ..builds.build import digest_of
 from ..record.build import BuildInfo
 from ..record.entry import Entry
 from ..record.upgrade import upgrade_baselines
@@ -16,12 +17,12 @@ from ..system.cache import Cache
 from ..system.errors import PgaioError
 from ..system.files import Model, read_model, read_text, write_text
 
-FORMAT = 2
+FORMAT = 3
 LIMIT_MB = 16
 
 
 class Baselines(Model):
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     builds: list[BuildInfo] = []
     """Oldest first."""
     gates: list[Entry] = []
@@ -84,7 +85,8 @@ def shipped_folder() -> Path:
 
 def remember(cache: Cache, path: Path) -> None:
     """Note a baseline file, so that pruning the cache spares the builds that it names."""
-    write_text(cache.folder("baselines") / digest_of([str(path)]), str(path))
+    name = hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+    write_text(cache.folder("baselines") / name, str(path))
 
 
 def named_builds(cache: Cache) -> set[str]:

@@ -1,29 +1,31 @@
 """Judging one record against another, by the policy of a run."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..kinds.counters import checks
-from ..record.gate import SUBJECT, Evidence, Fault, Finding, GateRecord, Outcome
-from ..record.gate_id import for_gate
+from ..record.counts import Counted, Counts, Outcome
+from ..record.gate import CONTROL, REFERENCE, SUBJECT, Evidence, Fault, Finding, GateRecord
 from ..record.run import RunRecord, read_record
+from ..system.errors import PgaioError
 from ..verdict import counts, wording
 from ..verdict.policy import Policy, decide
-from .measures import (
-    WORKLOAD,
-    Instructions,
+from .readings import (
+    BUILD_OPTIONS,
+    TESTBED,
+    TOOLCHAIN,
     Reading,
-    SystemCalls,
     conditions,
     differences,
+    is_broken,
+    is_noisy,
+    measures_of,
     readings,
 )
-from .outline import read_outline
-from .series import is_noisy, run_of
 
 
 @dataclass(frozen=True)
-class Figures:
+class Measured:
     """What one record holds of one gate."""
 
     gate: GateRecord
@@ -40,97 +42,139 @@ class Diff:
 
 
 def diff(old_path: Path, new_path: Path) -> Diff:
-    old, before, _ = _read(old_path)
-    new, after, accepted = _read(new_path)
-    gates = []
-    for name, figures in (before | after).items():
-        evidence = _compare(before.get(name), after.get(name))
-        decision = decide(evidence, Policy(accepted=for_gate(accepted, name)))
-        decided = {"verdict": decision.verdict, "reasons": list(decision.reasons)}
-        gates.append(figures.gate.model_copy(update=dict(evidence) | decided))
-    # How the new run was asked to judge has no bearing on this comparison.
-    neutral = {"updating": False, "reference_requested": False, "shard": None, "other_failures": 0}
-    return Diff(old, new.model_copy(update={"gates": gates, **neutral}))
+    old, new = read_record(old_path), read_record(new_path)
+    for path, run, other in ((old_path, old, new), (new_path, new, old)):
+        if run.search:
+            raise PgaioError(f"{path} is from `pgaio search`; expected gates or a comparison")
+        if run.comparison and not other.comparison:
+            raise PgaioError(f"only {path} is from `pgaio compare`; give two records of one kind")
+    before, after = _measured(old, new), _measured(new, new)
+    gates = [_judged(before.get(name), after.get(name)) for name in before | after]
+    # What the new run was asked to judge has no bearing on this comparison.
+    neutral = {"updating": False, "reference_requested": False, "other_failures": 0}
+    changes = {"gates": gates, "shard": None, "patch": None, "comparison": None, **neutral}
+    return Diff(old, new.model_copy(update=changes))
 
 
-def _read(path: Path) -> tuple[RunRecord, dict[str, Figures], dict[str, str]]:
-    record, outline = read_record(path), read_outline(path)
-    figures = {
-        gate.name: Figures(
-            whole,
-            {reading.measure.name: reading for reading in readings(outline, gate)},
-            conditions(outline, gate),
-            is_noisy(outline, gate),
+def _measured(run: RunRecord, newer: RunRecord) -> dict[str, Measured]:
+    return {
+        gate.name: Measured(
+            gate,
+            {reading.quantity.name: reading for reading in readings(run, gate)},
+            conditions(run, gate),
+            is_noisy(run, gate),
         )
-        for whole, gate in zip(record.gates, outline.gates, strict=True)
+        for gate in (_variants_as_gates(run, newer) if run.comparison else run.gates)
     }
-    return record, figures, run_of(path, outline).accepted
 
 
-def _compare(old: Figures | None, new: Figures | None) -> Evidence:
-    if new and new.gate.verdict == "error":
-        return Evidence(fault=Fault(kind="error", text=new.gate.message))
-    if new and new.gate.fault and new.gate.fault.kind == "incapable":
-        return Evidence(fault=new.gate.fault)
+def _variants_as_gates(run: RunRecord, newer: RunRecord) -> Iterator[GateRecord]:
+    """Each variant of a comparison gives a timed gate and an exact one."""
+    assert run.comparison
+    assert newer.comparison
+    builds = {build.name: build.info for build in run.comparison.builds}
+    # Two builds of a patch seldom have one name, so builds without a namesake go by their place.
+    names = [build.name for build in newer.comparison.builds]
+    gone = (name for name in builds if name not in names)
+    renamed = dict(zip(gone, (name for name in names if name not in builds), strict=False))
+    for gate in run.gates:
+        if is_broken(gate):
+            yield gate
+        for variant, side in gate.sides.items():
+            info = run.comparison.contenders[variant]
+            parts = (
+                [renamed.get(info.build, info.build), info.cell] if len(builds) > 1 else [variant]
+            )
+            name = f"{gate.name}: {', '.join(filter(None, parts))}"
+            sides, checks = {SUBJECT: side}, []
+            for check in (check for check in gate.checks if check.variant == variant):
+                role = REFERENCE if check.kind == "build" else CONTROL
+                other = gate.sides[check.against or variant]
+                if sides.setdefault(role, other) is other:
+                    checks.append(check.model_copy(update={"variant": SUBJECT, "against": role}))
+            timed = {"name": name, "sides": sides, "checks": checks, "verdict": "skipped"}
+            if checks:
+                yield gate.model_copy(update={**timed, "fault": None})
+            if side.counts:
+                # A comparison names no toolchain, and these stand for one.
+                toolchain = f"{run.machine.testbed}; {' '.join(builds[info.build].options)}"
+                counted = Counted(subject=Counts(totals=side.counts, toolchain=toolchain))
+                exact = {"name": f"{name}, counted", "exact": True, "counted": counted}
+                yield gate.model_copy(update={**timed, **exact, "fault": None, "observed": None})
+
+
+def _judged(old: Measured | None, new: Measured | None) -> GateRecord:
+    known = new or old
+    assert known
+    acceptance = new.gate.acceptance if new else None
+    if acceptance and not acceptance.ratio and old and old.gate.acceptance == acceptance:
+        acceptance = None
+    evidence = _evidence(old, new)
+    decision = decide(evidence, Policy(acceptance=acceptance))
+    decided = {
+        "verdict": decision.verdict,
+        "reasons": list(decision.reasons),
+        "message": wording.message(decision.reasons),
+    }
+    return known.gate.model_copy(update=dict(evidence) | decided)
+
+
+def _evidence(old: Measured | None, new: Measured | None) -> Evidence:
+    if not new:
+        return _nothing_to_compare("it has vanished from the new record")
+    if is_broken(new.gate):
+        return Evidence(fault=new.gate.fault or Fault(kind="error", text=new.gate.message))
     if not old or not old.readings:
-        return _moot("the old record has no figures for it")
-    findings = _lost_counters(old, new) if new else []
-    if not new or not (new.readings or findings):
-        return _moot("the new record has no figures for it")
-    unlike = []
-    for name in (name for name in new.readings if name in old.readings):
-        before, after = old.readings[name], new.readings[name]
-        text = after.measure.describe(before.value, after.value)
-        changed = differences(old.conditions, new.conditions)
-        changed = [what for what in changed if what not in after.measure.holds_across]
-        if changed or not after.measure.judged:
-            unlike += changed
-            findings.append(Finding(basis="exact", outcome=None, text=text))
-        elif before.interval and after.interval:
-            # As against a baseline, the bound counts from the top of the old interval.
-            ends = (after.interval[0], after.value, after.interval[1])
-            over = [after.measure.worse(before.interval[1], end) for end in ends]
-            findings.append(_ratio(text, *over, noisy=old.noisy or new.noisy))
-        else:
-            findings.append(_exact(old.gate, new.gate, before, after, text))
+        return _nothing_to_compare("the old record has no figures for it")
+    before, after = (side.gate.compared if side.gate.exact else None for side in (old, new))
+    if not (after or new.readings):
+        return _nothing_to_compare("the new record has no figures for it")
+    # As in baselines, counts hold on any testbed, and all but a toolchain's for any build options.
+    ignored = {TESTBED} if new.gate.exact else set()
+    if TOOLCHAIN not in new.conditions:
+        ignored.add(BUILD_OPTIONS)
+    changed = [what for what in differences(old.conditions, new.conditions) if what not in ignored]
+    if before and after and not changed:
+        return _exact(before, after)
+    findings = [
+        _finding(old.readings[name], reading, judged=not changed, noisy=old.noisy or new.noisy)
+        for name, reading in new.readings.items()
+        if name in old.readings
+    ]
     if any(finding.outcome for finding in findings):
         return Evidence(findings=findings)
-    if unlike:
-        return _moot(f"the {' and the '.join(dict.fromkeys(unlike))} changed", findings)
-    return _moot("a time is judged only as a ratio, and the records share none", findings)
+    if changed:
+        return _nothing_to_compare(f"the {' and the '.join(changed)} changed", findings)
+    alone = "a time is judged only as a ratio, and the records share none"
+    return _nothing_to_compare(alone, findings)
 
 
-def _exact(old: GateRecord, new: GateRecord, before: Reading, after: Reading, text: str) -> Finding:
-    measure = after.measure
-    over = measure.worse(before.value, after.value)
-    outcome: Outcome | None = "fail" if over else "pass"
-    if isinstance(measure, Instructions | SystemCalls) and old.counted and new.counted:
-        changes = counts.compare(old.counted.subject, new.counted.subject, measure.bound)
-        (change,) = [change for change in changes if change.measure == measure.name]
-        outcome, text = change.outcome, counts.describe(change)
-    return Finding(basis="exact", outcome=outcome, text=text, over_bound=over, acceptable=True)
+def _exact(old: Counted, new: Counted) -> Evidence:
+    before = old.subject.steady()
+    changes = counts.compare([before], [new.subject], measures_of(new))
+    notes = counts.notes(changes)
+    if lost := [name for name in before.totals if name not in new.subject.totals]:
+        notes.append(f"no longer counted: {', '.join(lost)}")
+    return Evidence(findings=counts.findings("exact", changes), notes=notes)
 
 
-def _ratio(text: str, low: bool, value: bool, high: bool, *, noisy: bool) -> Finding:
-    """From whether the new ratio and each end of its interval are over the bound."""
+def _finding(old: Reading, new: Reading, *, judged: bool, noisy: bool) -> Finding:
+    measure, text = new.quantity.measure, new.quantity.describe(old.value, new.value)
+    if not (judged and measure.judged and old.ratio and old.ratio.high and new.ratio):
+        return Finding(basis="stored", outcome=None, text=text)
+    # As against a baseline, the bound counts from the top of the old interval.
+    ends = new.ratio.low, new.value, new.ratio.high or new.value
+    low, typical, high = (measure.is_worse(old.ratio.high, end) for end in ends)
     outcome: Outcome = "inconclusive" if high else "pass"
     if low and noisy:
         text += ", but the machine was busy"
     elif low:
         outcome = "fail"
-    return Finding(basis="stored", outcome=outcome, text=text, over_bound=value, acceptable=True)
+    times = measure.times_worse(old.value, new.value)
+    return Finding(
+        basis="stored", outcome=outcome, text=text, over_bound=typical, times_worse=times
+    )
 
 
-def _lost_counters(old: Figures, new: Figures) -> list[Finding]:
-    """A counter that no longer repeats is worse if even its best run is, as in a run."""
-    lost = {n: v for n, v in old.gate.steady_counters.items() if n not in new.readings}
-    subject = new.gate.sides.get(SUBJECT)
-    if not subject or not subject.samples or old.conditions[WORKLOAD] != new.conditions[WORKLOAD]:
-        return []
-    if worse := wording.counter_sentence(checks.compare(lost, subject.samples), "worse"):
-        return [Finding(basis="exact", outcome="fail", text=worse, acceptable=True)]
-    return []
-
-
-def _moot(text: str, findings: list[Finding] | None = None) -> Evidence:
+def _nothing_to_compare(text: str, findings: list[Finding] | None = None) -> Evidence:
     return Evidence(findings=findings or [], fault=Fault(kind="moot", text=text))

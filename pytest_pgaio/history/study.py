@@ -1,68 +1,101 @@
-"""A whole history: its runs and series, the changes in them, and what it all comes to."""
+"""A whole history: its runs and series, the shifts in them, and what it all comes to."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
-from ..record.counts import Mover
+from ..record.counts import Counts, Culprit
 from ..record.gate_id import matches
+from ..record.run import read_record
 from ..verdict import blame
 from ..verdict.policy import EXIT_TOO_LITTLE
 from . import accept
-from .changes import Change, Level, changes_in, levels_of
-from .measures import Instructions, SystemCalls
-from .outline import read_counts
-from .series import Run, Series, read_series
-
-_BLAME = {Instructions: blame.instruction_movers, SystemCalls: blame.system_call_movers}
+from .series import Revision, Series, read_series
+from .shifts import Shift, shifts_in
 
 
 @dataclass(frozen=True)
 class History:
-    runs: list[Run]
+    runs: list[Revision]
     series: list[Series]
-    levels: dict[Series, list[Level]]
-    """Of each series that could be judged."""
-    changes: list[Change]
+    shifts: list[Shift]
     warnings: list[str]
+    _counts: dict[int, dict[str, Counts]] = field(default_factory=dict)
+
+    @property
+    def judged(self) -> list[Series]:
+        return [series for series in self.series if series.can_be_judged]
+
+    @property
+    def standing(self) -> list[Shift]:
+        return [shift for shift in self.shifts if shift.status == "standing"]
+
+    @property
+    def newest(self) -> list[Revision]:
+        """The records of the newest commit, oldest first."""
+        return [run for run in self.runs if run.identity == self.runs[-1].identity]
+
+    @property
+    def errors(self) -> dict[str, str]:
+        """By gate. A later record of the same commit and testbed may have put one right."""
+        last = {(run.testbed, gate): run for run in self.newest for gate in run.gates}
+        return {gate: run.errors[gate] for (_, gate), run in last.items() if gate in run.errors}
+
+    @property
+    def unfinished(self) -> bool:
+        return not all({run.testbed: run.finished for run in self.newest}.values())
+
+    @property
+    def vanished(self) -> list[str]:
+        present = {gate for run in self.newest for gate in run.gates}
+        return sorted({series.gate for series in self.series} - present)
 
     @property
     def exit_code(self) -> int:
-        if any(change.status == "standing" for change in self.changes):
+        """As for a run."""
+        if self.standing or self.errors:
             return 1
-        return 0 if self.levels else EXIT_TOO_LITTLE
+        if self.unfinished:
+            return 2
+        return 0 if self.judged else EXIT_TOO_LITTLE
 
-    def movers(self, change: Change) -> list[Mover]:
+    def culprits(self, shift: Shift) -> list[Culprit]:
         """The functions that grew, the largest first."""
-        if not (find := _BLAME.get(type(change.series.measure))):
+        gate, quantity = shift.series.gate, shift.series.quantity
+        if not quantity.measure.exact:
             return []
-        gate = change.series.gate
-        movers = [
-            mover
-            for span in change.spans()
-            for mover in find(*(read_counts(self.runs[run].path, gate) for run in span))
+        found = [
+            culprit
+            for good, bad in shift.spans()
+            for culprit in blame.culprits(
+                self._counts_at(good)[gate], self._counts_at(bad)[gate], quantity.name
+            )
         ]
-        if len(change.spans()) == 1:
-            return movers
+        if len(shift.spans()) == 1:
+            return found
         growth: Counter[str] = Counter()
-        for mover in movers:
-            growth[mover.function] += mover.change
-        return [Mover(function=name, change=n) for name, n in growth.most_common() if n > 0]
+        for culprit in found:
+            growth[culprit.function] += culprit.change
+        return [Culprit(function=name, change=n) for name, n in growth.most_common() if n > 0]
+
+    def _counts_at(self, run: int) -> dict[str, Counts]:
+        """Only the records at the ends of a shift are read again, for their functions."""
+        if run not in self._counts:
+            gates = read_record(self.runs[run].path).gates
+            self._counts[run] = {g.name: g.compared.subject for g in gates if g.compared}
+        return self._counts[run]
 
 
 def study(files: Sequence[Path], accepted: Path | None = None) -> History:
     runs, series = read_series(files)
-    acceptances, warnings = accept.in_file(accepted, runs) if accepted else ([], [])
-    acceptances += accept.in_runs(runs)
-    patterns = {one.gate for one in acceptances}
-    levels, changes = {}, []
+    ranges, warnings = accept.in_file(accepted, runs) if accepted else ([], [])
+    shifts = []
     for gate, of_gate in groupby(series, key=lambda one: one.gate):
-        matching = {pattern for pattern in patterns if matches(pattern, gate)}
-        own = [one for one in acceptances if one.gate in matching]
+        own = [one for one in ranges if matches(one.gate, gate)]
+        carried = accept.in_runs(runs, gate)
         for one in of_gate:
-            if one.measure.judged and len(one.points) > 1:
-                levels[one] = levels_of(one)
-                changes += changes_in(one, levels[one], own)
-    return History(runs, series, levels, changes, warnings)
+            if one.can_be_judged:
+                shifts += shifts_in(one, own, carried)
+    return History(runs, series, shifts, warnings)

@@ -20,42 +20,38 @@ class Options:
 
     # fmt: off
 
+    source: Path | None = path("DIR", "a PostgreSQL git checkout to build and test")
+    bindir: Path | None = path("DIR", "bin directory of the installation under test")
+    reference: str | None = value(
+        "BUILD", "a bin directory, a release such as 17 or a git revision to compare with; or none",
+        scope="setup")
     io_method: tuple[str, ...] = value(
         "LIST", "all, or a list such as sync,worker (default: the server's default)",
         values.methods, ())
     io_workers: tuple[values.Workers, ...] = value(
         "LIST", "I/O worker counts such as 1,3,32, or auto (the default)", values.workers, ())
-    update_baselines: bool = flag("record baselines for the selected gates", "invocation")
-    bindir: Path | None = path("DIR", "bin directory of the installation under test")
-    source: Path | None = path("DIR", "a PostgreSQL git checkout to build and test")
-    reference: str | None = value(
-        "BUILD", "a bin directory, a release such as 17 or a git revision to compare with; or none",
-        scope="setup")
+    server: Mapping[str, str] = lines(
+        "LABEL=CONNINFO",
+        "a server that we do not own; the first is the control; env:NAME reads a variable",
+        values.servers, scope="setup")
+
     profile: Profile = value(
         "NAME", "smoke, quick or full (default: quick)", values.profile, PROFILES["quick"], "setup")
-    all_cells: bool = flag("run every cell of full, at this profile's sizes")
+    exact: bool = flag("run only the exact gates, which count and do not time")
     gate: tuple[str, ...] = lines(
         "GATE", "run only this gate; * matches anything", tuple, tuple, "invocation")
-    exact: bool = flag("run only the exact gates, which count and do not time")
-    builds_only: bool = flag("compare with the reference build alone, and sample no control")
-    strict: bool = flag("fail on an inconclusive gate, a missing baseline or an unavailable method")
-    baselines: Path | None = path("DIR", "folder of baselines (default: baselines/)")
-    prune_baselines: bool = flag("with --update-baselines, remove stale entries", "invocation")
-    testbed: str | None = value("NAME", "name of this kind of machine in baselines", scope="setup")
-    absolute: bool = flag("also judge stored times; for dedicated hardware")
-    bound: Mapping[str, float] = lines("GATE=RATIO", "a gate's fixed bound", values.bounds)
-    build_bound: Mapping[str, float] = lines(
-        "GATE=RATIO", "a gate's bound against the reference", values.bounds)
-    stored_bound: Mapping[str, float] = lines(
-        "GATE=RATIO", "a gate's bound against its baseline", values.bounds)
-    accept: Mapping[str, str] = lines(
-        "GATE=REASON", "accept an exact gate's change", values.reasons)
+    without: tuple[str, ...] = lines(
+        "GATE", "leave these gates out, such as instructions across toolchains", tuple, tuple)
+    all_cells: bool = flag("run every cell of full, at this profile's sizes")
     size: Mapping[str, Size] = lines(
         "NAME=VALUE", "a size, duration or list of cells", values.sizes)
+    sysbench: bool = flag("drive the read-only gates with sysbench")
+    shard: tuple[int, int] | None = value(
+        "I/N", "run the I-th of N shares of the gates", values.shard, scope="invocation")
+
     set: Mapping[str, str] = lines(
         "NAME=VALUE", "a server setting, for both sides", values.settings)
     config: Path | None = path("FILE", "server settings from a postgresql.conf")
-    sysbench: bool = flag("drive the read-only gates with sysbench")
     datadir: Path | None = path("DIR", "folder, and so the disk, to put clusters in")
     latency: float | None = value(
         "TIME", "put the data on a disk whose reads take this much longer, such as 1ms",
@@ -64,12 +60,18 @@ class Options:
         "CLASS", "a storage class, or iops=N,mbps=N", parse_storage, scope="setup")
     memory: int | None = value("MB", "cap the servers' memory, page cache included", values.memory)
     cgroup: Path | None = path("DIR", "a delegated cgroup v2 to make ours in")
-    server: Mapping[str, str] = lines(
-        "LABEL=CONNINFO",
-        "a server that we do not own; the first is the control; env:NAME reads a variable",
-        values.servers, scope="setup")
-    price: Mapping[str, float] = lines(
-        "LABEL=DOLLARS", "monthly price of a storage class or server", values.prices)
+
+    accept: Mapping[str, tuple[float, str]] = lines(
+        "GATE=RATIO:REASON", "accept a change of up to RATIO times worse", values.acceptances)
+    build_bound: Mapping[str, float] = lines(
+        "GATE=RATIO", "a gate's bound against the reference, such as 1.05 or 5%%",
+        values.bounds)
+    bound: Mapping[str, float] = lines("GATE=RATIO", "a gate's fixed bound", values.bounds)
+    stored_bound: Mapping[str, float] = lines(
+        "GATE=RATIO", "a gate's bound against its baseline", values.bounds)
+    strict: bool = flag("fail on an inconclusive gate, a missing baseline or an unavailable method")
+    builds_only: bool = flag("compare with the reference build alone, and sample no control")
+    absolute: bool = flag("also judge stored times; for dedicated hardware")
     budget: float | None = value(
         "SECONDS", "time for the timed gates of a green run", values.positive, scope="setup")
     min_pairs: int = value(
@@ -78,16 +80,22 @@ class Options:
         "N", "pairs after which a gate is inconclusive", values.whole, 120, "setup")
     timeout: float | None = value(
         "SECONDS", "deadline for one sample", values.positive, scope="setup")
-    shard: tuple[int, int] | None = value(
-        "I/N", "run the I-th of N shares of the gates", values.shard, scope="invocation")
     share: int | None = value(
         "N", "share the 1%% chance of a false failure among N gates", values.whole,
         scope="invocation")
+
+    update_baselines: bool = flag("record baselines for the selected gates", "invocation")
+    prune_baselines: bool = flag("with --update-baselines, remove stale entries", "invocation")
+    baselines: Path | None = path("DIR", "folder of baselines (default: baselines/)")
+    testbed: str | None = value("NAME", "name of this kind of machine in baselines", scope="setup")
+
     json: Path | None = path("PATH", "write the run record", "invocation")
     html: Path | None = path("PATH", "write the HTML report", "invocation")
     markdown: Path | None = path("PATH", "write the Markdown report", "invocation")
     logs: Path | None = path("DIR", "keep each gate's logs and callgrind files here", "invocation")
     keep: bool = flag("keep a failed gate's clusters, and say how to start them", "setup")
+    price: Mapping[str, float] = lines(
+        "LABEL=DOLLARS", "monthly price of a storage class or server", values.prices)
     # fmt: on
 
     every_method: bool = False
@@ -100,6 +108,8 @@ class Options:
             raise PgaioError("--pgaio-prune-baselines needs --update-baselines")
         if self.builds_only and self.update_baselines:
             raise PgaioError("--update-baselines needs the controls; leave out --pgaio-builds-only")
+        if self.datadir and not self.datadir.is_dir():
+            raise PgaioError(f"--pgaio-datadir: {self.datadir} is not a writable folder")
         if self.min_pairs > self.max_pairs:
             raise PgaioError(f"--pgaio-min-pairs is above --pgaio-max-pairs ({self.max_pairs})")
         disk = ("latency", "storage", "memory")
@@ -133,6 +143,15 @@ class Options:
         return {o.flag: given for o in bearing if (given := getattr(self, o.name))}
 
 
+GROUPS = {
+    "source": "what to test (for a patch: pytest --io-method=all --pgaio-source=~/postgresql)",
+    "profile": "which gates",
+    "set": "the servers and their disk",
+    "accept": "how to judge",
+    "update_baselines": "baselines",
+    "json": "output",
+}
+"""The headings of --help, by the option that each begins with."""
 OPTIONS: tuple[Option, ...] = tuple(
     field.metadata["option"]._replace(name=field.name)
     for field in dataclasses.fields(Options)

@@ -71,12 +71,29 @@ def shard(text: str) -> tuple[int, int]:
     return whole(index, 1, whole(count)), whole(count)
 
 
+def bound(text: str) -> float:
+    """A ratio such as `1.05` or `1.05x`, or so much more, such as `5%`."""
+    if percent := re.fullmatch(r"\+?([0-9]*\.?[0-9]+)\s*%", text.strip()):
+        return round(1 + float(percent[1]) / 100, 9)
+    return positive(text.strip().rstrip("xX"), "a bound")
+
+
 def bounds(lines: Iterable[str]) -> dict[str, float]:
-    return {gate: positive(text.rstrip("xX"), "a bound") for gate, text in _pairs(lines, last=True)}
+    return {gate: bound(text) for gate, text in _pairs(lines, last=True)}
 
 
-def reasons(lines: Iterable[str]) -> dict[str, str]:
-    return dict(_pairs(lines))
+def acceptances(lines: Iterable[str]) -> dict[str, tuple[float, str]]:
+    found = {}
+    for gate, text in _pairs(lines):
+        if not (parts := re.fullmatch(r"(?s)(\+?[0-9.]+\s*[xX%]?)\s*:\s*(\S.*)", text)):
+            raise PgaioError(
+                f"expected GATE=RATIO:REASON, such as '{gate}=1.05:{text}' for up to 5% worse; "
+                "a failure prints the line to paste"
+            )
+        if (ratio := bound(parts[1])) < 1:
+            raise PgaioError(f"the ratio for {gate} is {ratio:g}; expected 1 or more times worse")
+        found[gate] = (ratio, parts[2])
+    return found
 
 
 def settings(lines: Iterable[str]) -> dict[str, str]:

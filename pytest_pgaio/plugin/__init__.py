@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from ..options.table import OPTIONS
+from ..options.table import GROUPS, OPTIONS
 
 if TYPE_CHECKING:
     from ..servers.base import Connection, Server
@@ -18,8 +18,9 @@ _NAME = "pgaio-session"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("pgaio", "PostgreSQL asynchronous I/O gates")
     for option in OPTIONS:
+        if title := GROUPS.get(option.name):
+            group = parser.getgroup(f"pgaio-{option.name}", f"pgaio, {title}")
         how: dict[str, Any] = {"action": "store_true"}
         if option.kind != "flag":
             how = {"action": "append" if option.kind == "list" else "store"}
@@ -41,12 +42,7 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(trylast=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "pgaio_setup" in metafunc.fixturenames:
-        _session(metafunc.config).parametrize(metafunc)
-
-
-def gate_fixture(request: pytest.FixtureRequest, benchmark: Any = None) -> Any:
-    """The body of each kind's fixture. That fixture must also take `pgaio_setup`."""
-    return _session(request.config).front(request, benchmark)
+        _session(metafunc.config).collecting.parametrize(metafunc)
 
 
 @pytest.fixture
@@ -57,21 +53,21 @@ def pgaio_setup() -> None:
 @pytest.fixture
 def gate(request: pytest.FixtureRequest, pgaio_setup: Any, benchmark: Any) -> Iterator[Gate]:
     """Times a workload under each I/O method against a control, a baseline and a reference."""
-    yield gate_fixture(request, benchmark)
+    yield _session(request.config).front(request, benchmark)
     benchmark.skipped = True  # Or it warns about each gate that took no sample.
 
 
 @pytest.fixture
 def counter_gate(request: pytest.FixtureRequest, pgaio_setup: Any) -> CounterGate:
     """Checks a workload's reads, their size and who made them."""
-    given: CounterGate = gate_fixture(request)
+    given: CounterGate = _session(request.config).front(request)
     return given
 
 
 @pytest.fixture
 def instruction_gate(request: pytest.FixtureRequest, pgaio_setup: Any) -> InstructionGate:
     """Counts a workload's instructions and system calls by function."""
-    given: InstructionGate = gate_fixture(request)
+    given: InstructionGate = _session(request.config).front(request)
     return given
 
 

@@ -2,6 +2,8 @@
 
 import os
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -10,17 +12,15 @@ import pytest
 
 from ..options.row import Option
 from ..options.table import OPTIONS, Options, parse_options
+from ..report.text import printable
 from ..run.gates import report_paths
 from ..servers.managed import parse_conninfo
-from ..system.errors import PgaioError, unknown
+from ..system.errors import PgaioError
 from ..system.outputs import STANDARD_OUTPUT, check_outputs
 
 
 def read_options(config: pytest.Config) -> Options:
     """The command line goes over the configuration; lists take the lines of both."""
-    for key in getattr(config, "_get_unknown_ini_keys", list)():
-        if key.startswith(("pgaio", "io_method", "io_workers")):
-            raise unknown("setting", key, (option.key for option in OPTIONS))
     given: dict[str, Any] = {}
     for option in OPTIONS:
         typed, configured = config.getoption(option.key), _configured(config, option)
@@ -43,6 +43,16 @@ def read_options(config: pytest.Config) -> Options:
             )
     _check_outputs(config, options)
     return options
+
+
+@contextmanager
+def as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except PgaioError as error:
+        raise pytest.UsageError(printable(str(error))) from None
+    except OSError as error:
+        raise pytest.UsageError(f"pgaio: {error}") from None
 
 
 def overridden(config: pytest.Config) -> list[str]:

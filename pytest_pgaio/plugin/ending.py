@@ -7,7 +7,8 @@ from typing import Any
 import pytest
 
 from ..report import terminal
-from ..run.gates import Run
+from ..report.text import printable
+from ..run.gates import GateRun
 from ..system.errors import PgaioError
 from ..system.signals import interruptible, uninterrupted
 from ..verdict.policy import conclude
@@ -18,10 +19,10 @@ _NEED_THE_TABLE = ("benchmark_compare", "benchmark_compare_fail", "benchmark_his
 class Ending:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._run: Run | None = None
+        self._run: GateRun | None = None
         self._failures: list[str] = []
 
-    def finish(self, run: Run, families: Collection[str] | None) -> int:
+    def finish(self, run: GateRun, families: Collection[str] | None) -> int:
         """Write the outputs, and return the exit code."""
         self._run = run
         try:
@@ -50,10 +51,12 @@ class Ending:
         if not (run := self._run):
             return
         terminalreporter.section("pgaio")
-        for line, style in terminal.summary(run.record, run.changes, verbose=self._verbose):
+        width = self._config.get_terminal_writer().fullwidth
+        lines = terminal.summary(run.record, run.changes, verbose=self._verbose, width=width)
+        for line, style in lines:
             terminalreporter.line(line, **({style: True} if style else {}))
         for failure in self._failures:
-            terminalreporter.line(terminal.printable(f"ERROR: {failure}"), red=True)
+            terminalreporter.line(printable(f"ERROR: {failure}"), red=True)
 
     @property
     def _verbose(self) -> bool:

@@ -3,11 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..kinds import KINDS
-from ..kinds.base import Kind
-from ..kinds.sustained import Sustained
-from ..kinds.timed import Timed
 from ..options.values import positive
+from ..run.kinds import KINDS, SUSTAINED, TIMED, Kind
 from ..run.plan import Plan
 from ..servers.settings import Setup
 from ..workloads.base import Workload
@@ -35,11 +32,11 @@ class Gate:
         of costs; with `enforce=False` it is only shown, unless --pgaio-bound names the gate.
         """
         bound = None if at_most is None else positive(at_most, "a bound")
-        self._submit(Plan(Timed.name, workload, self._setup, _control(against), bound, enforce))
+        self._submit(Plan(TIMED.name, workload, self._setup, _control(against), bound, enforce))
 
     def sustained(self, workload: Workload, *, against: str | Workload = "sync") -> None:
         """Fail if the workload's throughput collapses over time and the control's does not."""
-        self._submit(Plan(Sustained.name, workload, self._setup, _control(against)))
+        self._submit(Plan(SUSTAINED.name, workload, self._setup, _control(against)))
 
 
 class WorkloadGate:
@@ -63,7 +60,7 @@ def front(fixture: str, submit: Submit, setup: Setup) -> Any:
     """What the fixture of this name gives a test."""
     kind = kind_for(fixture)
     return (
-        Gate(submit, setup) if kind.name == Timed.name else WorkloadGate(submit, setup, kind.name)
+        Gate(submit, setup) if kind.name == TIMED.name else WorkloadGate(submit, setup, kind.name)
     )
 
 

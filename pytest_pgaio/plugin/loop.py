@@ -8,9 +8,8 @@ from typing import cast
 import pytest
 
 from ..record.gate import GateRecord
-from ..run.gates import Run
-from ..run.scheduler import side_by_side
-from ..run.task import GateRun
+from ..run.gate_task import GateTask
+from ..run.gates import GateRun
 from .screen import Screen
 from .selection import is_timed
 
@@ -19,12 +18,12 @@ RECORD = pytest.StashKey[GateRecord]()
 
 
 class Loop:
-    def __init__(self, run: Run, screen: Screen, total: int) -> None:
+    def __init__(self, run: GateRun, screen: Screen, total: int) -> None:
         self._run = run
         self._screen = screen
         self._total = total
 
-    def run_all(self, session: pytest.Session, ahead: Mapping[pytest.Item, GateRun]) -> None:
+    def run_all(self, session: pytest.Session, ahead: Mapping[pytest.Item, GateTask]) -> None:
         """Tests and gates that must run in place go before those of their stage that need not."""
         left = len(session.items)
         with closing(self._in_order(session.items, ahead)) as order:
@@ -39,17 +38,13 @@ class Loop:
                 if session.shouldstop:
                     raise session.Interrupted(session.shouldstop)
 
-    def run_in_place(self, gate: GateRun) -> GateRecord:
+    def run_in_place(self, gate: GateTask) -> GateRecord:
         """For a gate that is known only once its test calls the fixture."""
-        if gate.kind.exact:
-            while gate.standing:
-                gate.advance(1)
-        else:
-            list(self._scheduled([gate], live=False))
+        list(self._decided([gate], live=False))
         return gate.finish()
 
     def _in_order(
-        self, items: Sequence[pytest.Item], ahead: Mapping[pytest.Item, GateRun]
+        self, items: Sequence[pytest.Item], ahead: Mapping[pytest.Item, GateTask]
     ) -> Generator[tuple[pytest.Item, pytest.Item | None], None, None]:
         """Each item when it is ready to run, with the next one if that is known."""
         try:
@@ -58,29 +53,29 @@ class Loop:
                 in_place = [item for item in stage if item not in ahead]
                 yield from zip(in_place, [*in_place[1:], None], strict=False)
                 gates = {ahead[item]: item for item in stage if item in ahead}
-                order = self._scheduled(gates, live=True) if timed else self._exact(gates)
-                with closing(order):
+                with closing(self._decided(list(gates), live=True)) as order:
                     for gate in order:
                         gates[gate].stash[RECORD] = gate.finish()
                         yield gates[gate], None
         finally:
             self._screen.clear()
 
-    def _exact(self, gates: Iterable[GateRun]) -> Generator[GateRun, None, None]:
-        return side_by_side(list(gates), lambda: self._show("", live=True))
-
-    def _scheduled(self, gates: Iterable[GateRun], *, live: bool) -> Generator[GateRun, None, None]:
-        tasks, scheduler = list(gates), self._run.scheduler
+    def _decided(self, tasks: list[GateTask], *, live: bool) -> Generator[GateTask, None, None]:
+        run = self._run
 
         def watch() -> None:
-            undecided = {gate: gate.standing for gate in tasks if gate.standing}
-            worst = max(undecided, key=lambda gate: undecided[gate].suspicion)
-            status = f", up to {scheduler.left:.0f} s left" if scheduler.left < math.inf else ""
-            if undecided[worst].suspicion > 0:
-                status += f", suspect: {worst.label.name} ({undecided[worst].rounds} rounds)"
-            self._show(status, live=live)
+            status = _status(tasks, run.scheduler.left)
+            self._screen.progress(len(run.record.gates), self._total, status, live=live)
 
-        return scheduler.run(tasks, watch)
+        return run.decided(tasks, run.scheduler, watch)
 
-    def _show(self, status: str, *, live: bool) -> None:
-        self._screen.progress(len(self._run.record.gates), self._total, status, live=live)
+
+def _status(tasks: Iterable[GateTask], left: float) -> str:
+    undecided = {task: task.standing for task in tasks if task.standing and not task.label.exact}
+    if not undecided:
+        return ""
+    status = f", up to {left:.0f} s left" if left < math.inf else ""
+    worst = max(undecided, key=lambda task: undecided[task].suspicion)
+    if undecided[worst].suspicion > 0:
+        status += f", suspect: {worst.label.name} ({undecided[worst].rounds} rounds)"
+    return status

@@ -4,14 +4,18 @@ import queue
 import sys
 import threading
 import time
+from collections.abc import Generator, Iterable
 from contextlib import nullcontext
+from typing import Any
 
 import pytest
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Column
 
-from ..report.terminal import printable
+from ..record.gate import GateRecord
+from ..report.text import printable
+from .outcomes import INCONCLUSIVE
 
 LINE_EVERY = 15
 """Seconds between two lines of progress in a log."""
@@ -19,11 +23,41 @@ LINE_EVERY = 15
 
 class Screen:
     def __init__(self, config: pytest.Config) -> None:
-        self.at_margin = True
+        self._at_margin = True
+        self._verbose = config.get_verbosity() > 0
+        self._quiet: set[str] = set()
         self._plugins = config.pluginmanager
         self._waiting: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._bar: Progress | None = None
         self._shown = time.monotonic()
+
+    def speak_for(self, gates: Iterable[pytest.Item], *, alone: bool) -> None:
+        """Gates end in no order, so pytest's letters and file names would only break our lines."""
+        if self._verbose:
+            return
+        self._quiet = {item.nodeid for item in gates}
+        if alone and (reporter := self._plugins.getplugin("terminalreporter")):
+            reporter.showfspath = False
+
+    def announce(self, gate: GateRecord) -> None:
+        if gate.id in self._quiet and gate.verdict in ("fail", "error", "inconclusive"):
+            self.say(f"{gate.verdict}: {gate.name}")
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        reporter = self._plugins.getplugin("terminalreporter")
+        if nodeid not in self._quiet or (reporter and reporter.showfspath):
+            self._at_margin = False
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.nodeid not in self._quiet:
+            self._at_margin = False
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> Generator[None, Any, Any]:
+        category, letter, word = yield
+        if report.skipped and INCONCLUSIVE in getattr(report, "user_properties", ()):
+            category, letter, word = "inconclusive", "?", "INCONCLUSIVE"
+        return category, "" if report.nodeid in self._quiet else letter, word
 
     def say(self, line: str) -> None:
         """Only the main thread may touch pytest's capturing, so others' lines wait for it."""
@@ -76,5 +110,5 @@ class Screen:
         capture = self._plugins.getplugin("capturemanager")
         if reporter:
             with capture.global_and_fixture_disabled() if capture else nullcontext():
-                reporter.write(text if self.at_margin else f"\n{text}", flush=True)
-                self.at_margin = True
+                reporter.write(text if self._at_margin else f"\n{text}", flush=True)
+                self._at_margin = True

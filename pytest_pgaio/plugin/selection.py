@@ -10,10 +10,9 @@ from typing import Any
 import pytest
 
 from ..disks import delayed
-from ..kinds import KINDS
-from ..kinds.base import Kind
 from ..options.table import Options
 from ..record.gate_id import GateId, matches
+from ..run.kinds import KINDS, Kind
 from ..run.plan import Plan, assign_shards
 from ..servers.settings import Setup
 from ..system.errors import PgaioError, unknown
@@ -83,19 +82,19 @@ def in_profile(item: pytest.Function, options: Options) -> bool:
     return any(matches(pattern, cell) for pattern in patterns)
 
 
-def with_a_disk(items: list[pytest.Item], options: Options) -> tuple[list[pytest.Item], list[str]]:
-    """Without the latency gates where no delayed disk can be made, and the line that says so.
+def with_a_disk(items: list[pytest.Item], options: Options) -> tuple[list[pytest.Item], str]:
+    """Without the latency gates where no delayed disk can be made, and the cause.
 
     If they are named, or all that there is, they stay and are skipped, so the run is not green.
     """
     others = [item for item in items if not marked(item).get("latency")]
     if len(others) in (0, len(items)) or options.gate:
-        return items, []
+        return items, ""
     if options.server:
-        return others, []
+        return others, ""
     if need := delayed.needs():
-        return others, [f"the latency gates were left out, for lack of a delayed disk: {need}"]
-    return items, []
+        return others, f"there is no delayed disk: {need}"
+    return items, ""
 
 
 def sized(plan: Plan, options: Options) -> Plan:
@@ -137,7 +136,7 @@ def can_run_ahead(item: pytest.Item) -> bool:
 def shard_of(gates: Sequence[pytest.Item], options: Options, count: int) -> dict[str, int]:
     plans = {name_of(item): plan_of(item, options) for item in gates}
     seconds = {
-        name: KINDS[plan.kind].seconds(plan, reference=True) if plan else UNPLANNED_SECONDS
+        name: KINDS[plan.kind].seconds(plan, 2) if plan else UNPLANNED_SECONDS
         for name, plan in plans.items()
     }
     return assign_shards(seconds, count)

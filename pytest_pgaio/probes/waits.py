@@ -10,13 +10,12 @@ from dataclasses import dataclass, field
 import psutil
 import psycopg
 
-from ..record.gate import Diagnosis
+from ..record.gate import RUNNING, Diagnosis
 from ..servers import statistics
 from ..servers.base import Server
 from ..servers.host import Host, Variant
 
 SECONDS = 1.2
-RUNNING = "no wait event"
 IDLE = "IoWorkerMain"
 Totals = defaultdict[str, float]
 

@@ -1,4 +1,4 @@
-"""What the record of `pgaio compare` holds beside its workloads, which stand where gates do."""
+"""What the record of `pgaio compare` holds beside its cells, which stand where gates do."""
 
 from pydantic import Field, PositiveFloat
 
@@ -6,8 +6,6 @@ from ..system.files import Model
 from .build import BuildInfo
 
 KIND = "comparison"
-INSTRUCTIONS = "instructions"
-"""The key in the counters of a side's diagnosis."""
 DATA_MB = "data_mb"
 """The key in a workload's parameters for the measured size of its tables and indexes."""
 
@@ -19,14 +17,22 @@ class NamedBuild(Model):
     info: BuildInfo
 
 
-class Contender(Model):
+class VariantInfo(Model):
     """One build under one method and one value of each varied setting."""
 
     build: str
     setup: str
     settings: dict[str, str] = {}
     cell: str = ""
-    """What tells it from the other contenders of its build."""
+    """What tells it from the other variants of its build."""
+
+
+class CellInfo(Model):
+    """Where a cell stands in the grid."""
+
+    workload: str
+    values: dict[str, str] = {}
+    """By axis. Methods and settings are among them where builds are compared."""
 
 
 class Comparison(Model):
@@ -35,10 +41,12 @@ class Comparison(Model):
     """The chance that any interval of the whole table misses its ratio."""
     time_limit: PositiveFloat
     builds: list[NamedBuild]
-    contenders: dict[str, Contender]
+    contenders: dict[str, VariantInfo]
     """By the name that their sides have."""
+    cells: dict[str, CellInfo] = {}
+    """By the name that they have among the gates."""
     default_setup: str = "worker-3"
     defaults: dict[str, str] = {}
     """What each varied setting is when it is left alone."""
     shared_settings: dict[str, str] = {}
-    """Those that the user gave to all contenders."""
+    """Those that the user gave to all variants."""

@@ -3,23 +3,32 @@
 import statistics
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import FailFast, Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import (
+    FailFast,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    computed_field,
+    model_validator,
+)
 
 from ..system.files import Model
-from .counts import Counted
+from .counts import Amount, Change, Counted, Outcome
 from .gate_id import GateId
+from .measures import Metric
 from .sample import Sample
 
 SUBJECT, CONTROL, REFERENCE = "subject", "control", "reference"
 """The names of a gate's variants. A comparison may give its variants any names."""
+STORED = "stored"
 STEAL, OTHERS = "CPU steal", "CPU used by other programs"
 NOISY = 0.15
+RUNNING = "no wait event"
 
-Outcome = Literal["pass", "fail", "inconclusive"]
 Verdict = Literal["pass", "fail", "inconclusive", "skipped", "error"]
-Basis = Literal["fixed", "build", "stored", "time", "outdated", "elsewhere", "exact"]
-"""What a figure is held to: a fixed bound, the reference build, a stored ratio, a stored time, a
-ratio that was timed with page faults, the ratios of other testbeds, or stored exact counts."""
+Basis = Literal["fixed", "build", "stored", "time", "elsewhere", "exact"]
+"""What a figure is held to: a fixed bound, the reference build, a stored ratio, a stored time, the
+ratios of other testbeds, or stored exact counts."""
 Figure = Annotated[float, Field(gt=0, le=1e100)]
 
 
@@ -54,6 +63,8 @@ class Side(Model):
     settings: dict[str, str] = {}
     samples: Annotated[list[Sample], FailFast()] = []
     diagnosis: Diagnosis | None = None
+    counts: dict[str, Amount] = {}
+    """In a comparison, its exact measures."""
 
     @property
     def cost(self) -> float | None:
@@ -74,23 +85,32 @@ class Check(Model):
     """One variant's cost over another's, against a bound. Without an outcome it is only shown."""
 
     kind: Basis
+    measure: str = Metric.TIME
     variant: str = SUBJECT
     against: str | None
     """None where the other side is a stored time."""
     bound: PositiveFloat | None
     outcome: Outcome | None
+    cleared: PositiveFloat | None = None
+    """The wider bound that it passed, since the exact counts of its code were unchanged."""
     ratio: Estimate
     alpha: float
     more_pairs: int | None = None
     gain: bool = False
     """The variant was proven faster than the reference build."""
+    changes: list[Change] = []
+    """In a comparison, the exact measures of the same two variants."""
 
 
-class CounterCheck(Model):
-    name: str
-    expected: float
-    seen: float
-    outcome: Literal["same", "better", "worse", "unsteady"]
+class Acceptance(Model):
+    """What --pgaio-accept says of a gate."""
+
+    ratio: PositiveFloat | None
+    """How many times worse it may be. Earlier releases stored none."""
+    reason: str
+
+    def covers(self, times_worse: float | None) -> bool:
+        return times_worse is not None and (self.ratio is None or times_worse <= self.ratio)
 
 
 class Finding(Model):
@@ -101,8 +121,10 @@ class Finding(Model):
     """None where there was nothing to hold it to."""
     text: str
     over_bound: bool = False
-    acceptable: bool = False
-    """Whether --pgaio-accept can excuse it."""
+    times_worse: float | None = None
+    """None if --pgaio-accept cannot excuse it."""
+    cause: str = ""
+    """The function or the measure to blame. Reports group failures by it."""
     needs_free_cores: bool = False
     """Its bound holds only on a machine that has a core to spare."""
 
@@ -123,16 +145,17 @@ class Evidence(Model):
     first: list[str] = []
     """The side that ran first in each round."""
     checks: list[Check] = []
-    counters: list[CounterCheck] = []
-    steady_counters: dict[str, float] = {}
+    observed: Counted | None = None
+    """Exact counts from an ordinary server."""
     counted: Counted | None = None
+    """Exact counts from a server under callgrind. Of a timed gate, they only explain."""
     findings: list[Finding] = []
     fault: Fault | None = None
     notes: list[str] = []
     gaps: list[str] = []
     """What went unchecked. --pgaio-strict fails on these."""
     missed: list[str] = []
-    """Those of the gaps that are comparisons which the user asked for."""
+    """Those of the gaps that keep the run from being green."""
     stored_elsewhere: dict[str, Estimate] = {}
     """Ratios stored for other testbeds."""
     stored_ratio: Estimate | None = None
@@ -143,23 +166,29 @@ class Evidence(Model):
     @model_validator(mode="after")
     def _has_its_sides(self) -> Self:
         needed = {name for c in self.checks for name in (c.variant, c.against) if name}
-        if self.counters:
-            needed.add(SUBJECT)
         if missing := needed - self.sides.keys():
             raise ValueError(f"a gate lacks its side {missing.pop()!r}")
         return self
 
     @property
+    def compared(self) -> Counted | None:
+        """An exact gate's counts, whichever server gave them."""
+        return self.observed or self.counted
+
+    @property
+    def busy(self) -> float:
+        """The share of the CPU that other programs and guests took."""
+        return min(1, self.noise.get(STEAL, 0) + self.noise.get(OTHERS, 0))
+
+    @property
     def noisy(self) -> bool:
-        return self.noise.get(STEAL, 0) + self.noise.get(OTHERS, 0) > NOISY
+        return self.busy > NOISY
 
 
 class Reason(Model):
     """One ground for a verdict. Reports put it into words."""
 
-    code: Literal[
-        "found", "accepted", "busy", "outdated", "elsewhere", "recorded", "unjudged", "strict"
-    ]
+    code: Literal["found", "accepted", "busy", "elsewhere", "recorded", "unjudged", "strict"]
     text: str = ""
     detail: str = ""
 
@@ -172,6 +201,8 @@ class GateRecord(Evidence):
     verdict: Verdict
     reasons: list[Reason] = []
     message: str = ""
+    acceptance: Acceptance | None = None
+    """It is there whether or not it was needed."""
     rerun: str = ""
     kept: list[str] = []
     """Under --pgaio-keep, the shell lines that start each side and connect to it."""
@@ -180,6 +211,32 @@ class GateRecord(Evidence):
     testbed: str = ""
     seconds: float = 0
     sampling_seconds: float = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_derived_keys(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {key: value for key, value in data.items() if key != "counters"}
+        return data
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def counters(self) -> list[dict[str, Any]]:
+        """The changes in `observed`, in the form that users' scripts read."""
+        outcomes = {"fail": "worse", "inconclusive": "unsteady"}
+        return [
+            {
+                "name": change.measure,
+                "expected": change.before,
+                "seen": change.after,
+                "outcome": "better" if change.gain else outcomes.get(change.outcome or "", "same"),
+            }
+            for change in (self.observed.changes if self.observed else ())
+        ]
+
+    @property
+    def accepted(self) -> bool:
+        return any(reason.code == "accepted" for reason in self.reasons)
 
     @property
     def gate_id(self) -> GateId:

@@ -11,9 +11,11 @@ from .build import BuildInfo
 from .comparison import Comparison
 from .delay import Delay
 from .gate import GateRecord
+from .patch import Patch
+from .search import Search
 from .upgrade import upgrade_record
 
-FORMAT = 2
+FORMAT = 3
 LIMIT_MB = 128
 MAX_GATES = 100_000
 
@@ -34,7 +36,7 @@ class Shard(Model):
 
 
 class RunRecord(Model):
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     tool: str = ""
     """The version of pytest-pgaio that measured it."""
     started: str
@@ -62,6 +64,8 @@ class RunRecord(Model):
     """How many gates the chance of a false failure is shared among."""
     shard: Shard | None = None
     unavailable: dict[str, str] = {}
+    left_out: dict[str, str] = {}
+    """Gates or measures of the profile that were not run, with the cause."""
     notes: list[str] = []
     other_failures: int = 0
     """Tests that are not gates, and files that could not be collected."""
@@ -72,9 +76,18 @@ class RunRecord(Model):
     gates: Annotated[list[GateRecord], Field(max_length=MAX_GATES, fail_fast=True)] = []
     comparison: Comparison | None = None
     """Set by `pgaio compare` and `pgaio advise`, whose workloads are the `gates`."""
+    search: Search | None = None
+    patch: Patch | None = None
+    """Set where there is a reference build."""
 
     def counts(self) -> Counter[str]:
         return Counter(gate.verdict for gate in self.gates)
+
+    def bounds(self, flag: str) -> dict[str, float]:
+        """What an option such as --pgaio-build-bound gave each pattern of gates."""
+        given = self.options.get(flag)
+        pairs = given.items() if isinstance(given, dict) else ()
+        return {gate: to for gate, to in pairs if isinstance(to, int | float) and to > 0}
 
     def write(self, path: Path) -> None:
         write_text(path, self.model_dump_json() + "\n")

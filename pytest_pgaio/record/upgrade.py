@@ -1,44 +1,73 @@
-"""Bringing files of earlier formats up to today's, before they are validated."""
+"""Bringing files of earlier formats up to today's, before they are validated.
 
+No other module knows of an earlier format. A damaged file is passed on as far as it got, and
+validation then names the damage.
+"""
+
+import re
 import shlex
 from contextlib import suppress
 from typing import Any
 
+from .gate_id import for_gate
+
 Data = dict[str, Any]
+_DAMAGE = (AttributeError, IndexError, KeyError, TypeError, ValueError)
+_PAGE_FAULTS = ", timed with page faults"
+"""Format 1 also timed the first use of each shared buffer, which makes it another testbed."""
+_ACCEPTED = re.compile(r"accepted: .*?, because: (.*)", re.DOTALL)
+_OUTCOMES = {"same": "pass", "better": "pass", "worse": "fail", "unsteady": "inconclusive"}
 
 
 def upgrade_record(data: Data) -> Data:
-    if data["format"] != 1:
+    if data["format"] not in (1, 2):
         return data
-    # A damaged file is passed on as far as it got; validation then names the damage.
-    with suppress(AttributeError, KeyError, TypeError):
-        for gate in data.get("gates", []):
-            _upgrade_gate(gate)
-        data["options"] = _options_in(data["command"])
-    return data | {"format": 2, "tool": "0.1.0"}
+    with suppress(*_DAMAGE):
+        if data["format"] == 1:
+            _record_to_2(data)
+        _record_to_3(data)
+    return data | {"format": 3}
 
 
 def upgrade_baselines(data: Data) -> Data:
-    """Format 2 only adds keys, and their defaults describe what format 1 stored."""
-    return data | {"format": 2} if data["format"] == 1 else data
+    """Format 2 only added keys to format 1."""
+    if data["format"] not in (1, 2):
+        return data
+    with suppress(*_DAMAGE):
+        for entry in data.get("gates", []):
+            entry["counters"] = entry.get("counters") or {}
+            for counts in entry.get("counts", []):
+                _counts_to_3(counts)
+            entry["testbeds"] = {
+                name if timing.pop("prefaulted", False) else name + _PAGE_FAULTS: timing
+                for name, timing in entry.get("testbeds", {}).items()
+            }
+    return data | {"format": 3}
 
 
-def _upgrade_gate(gate: Data) -> None:
-    gate.setdefault("verdict", "error")
-    gate["exact"] = gate.setdefault("kind", "timed") == "counter"
-    for side in gate.get("sides", {}).values():
-        for number, sample in enumerate(side.get("samples", []), 1):
-            sample["round"] = number
-    gate["findings"] = [
-        {
-            "basis": check["kind"],
-            "outcome": check["outcome"],
-            "text": gate.get("message", ""),
-            "over_bound": check["ratio"]["value"] > check["bound"],
-        }
-        for check in gate.get("checks", [])
-        if check["outcome"]
-    ]
+def _record_to_2(data: Data) -> None:
+    data["tool"] = "0.1.0"
+    data["options"] = _options_in(data["command"])
+    for gate in data.get("gates", []):
+        gate.setdefault("verdict", "error")
+        gate["exact"] = gate.setdefault("kind", "timed") == "counter"
+        if not gate["exact"]:
+            gate["testbed"] = (gate.get("testbed") or data["machine"]["testbed"]) + _PAGE_FAULTS
+        for side in gate.get("sides", {}).values():
+            for number, sample in enumerate(side.get("samples", []), 1):
+                sample["round"] = number
+        gate["findings"] = [
+            {
+                "basis": check["kind"],
+                "outcome": check["outcome"],
+                "text": gate.get("message", ""),
+                "over_bound": check["ratio"]["value"] > check["bound"],
+            }
+            for check in gate.get("checks", [])
+            if check["outcome"]
+        ]
+        for match in filter(None, map(_ACCEPTED.fullmatch, gate.get("notes", []))):
+            gate["acceptance"] = {"ratio": None, "reason": match[1]}
 
 
 def _options_in(command: str) -> Data:
@@ -51,3 +80,84 @@ def _options_in(command: str) -> Data:
                 name, _, value = pair.partition("=")
                 options.setdefault(flag, {})[name] = value
     return options
+
+
+def _record_to_3(data: Data) -> None:
+    reasons = data.get("options", {}).get("--pgaio-accept", {})
+    for gate in data.get("gates", []):
+        if reason := for_gate(reasons, gate["name"]):
+            gate["acceptance"] = {"ratio": None, "reason": reason}
+        if gate.get("counted"):
+            _counted_to_3(gate["counted"])
+        _counters_to_3(gate)
+        _outdated_to_3(gate)
+        for finding in gate.get("findings", []):
+            finding.pop("acceptable", None)
+        for side in gate.get("sides", {}).values() if data.get("comparison") else ():
+            side["counts"] = (side.pop("diagnosis", None) or {}).get("counters", {})
+
+
+def _counted_to_3(counted: Data) -> None:
+    counted.pop("accepted", None)
+    for counts in filter(None, (counted["subject"], counted.get("other"))):
+        _counts_to_3(counts)
+    for change in counted.get("changes", []):
+        change["reported"] = bool(change.get("movers"))
+        fell = change["after"] < change["before"]
+        change["gain"] = change["reported"] and fell and change["outcome"] == "pass"
+
+
+def _counts_to_3(counts: Data) -> None:
+    counts["parts"] = {"system calls": counts.pop("system_calls_in", {})}
+    counts["ranges"] = {
+        key.replace("_", " "): (counts[key], counts[key] + more)
+        for key in ("instructions", "system_calls")
+        if (more := counts.pop(f"more_{key}", 0))
+    }
+    rows = [line.rsplit(" ", 3) for line in counts.get("calls", [])]
+    counts["calls"] = {row[0]: int(row[1]) for row in rows}
+    counts["within"] = {
+        "instructions": {row[0]: int(row[2]) for row in rows},
+        "system calls": {row[0]: int(row[3]) for row in rows if row[3] != "0"},
+    }
+
+
+def _counters_to_3(gate: Data) -> None:
+    steady, checks = gate.pop("steady_counters", {}), gate.pop("counters", [])
+    if not (steady or checks):
+        return
+    seen = {check["name"]: check["seen"] for check in checks}
+    # Of a counter that did not repeat, only the samples say how far it ranged.
+    samples = gate.get("sides", {}).get("subject", {}).get("samples", [])
+    ranges = {}
+    for name in seen.keys() - steady.keys():
+        values = [sample.get("metrics", {}).get(name, 0) for sample in samples] or [0]
+        ranges[name] = (min(values), max(*values, seen[name]))
+    expected = {check["name"]: check["expected"] for check in checks}
+    gate["observed"] = {
+        "subject": {"totals": seen | steady, "ranges": ranges},
+        "other": {"totals": expected} if expected else None,
+        "against": "reference" if "reference" in gate.get("sides", {}) else "stored",
+        "changes": [
+            {
+                "measure": check["name"],
+                "before": check["expected"],
+                "after": check["seen"],
+                "outcome": _OUTCOMES[check["outcome"]],
+                "reported": check["outcome"] in ("better", "worse"),
+                "gain": check["outcome"] == "better",
+            }
+            for check in checks
+        ],
+    }
+
+
+def _outdated_to_3(gate: Data) -> None:
+    """Format 2 had words of its own for a ratio from a baseline of format 1."""
+    for items, key in (("checks", "kind"), ("findings", "basis")):
+        for item in gate.get(items, []):
+            if item[key] == "outdated":
+                item[key] = "elsewhere"
+    for reason in gate.get("reasons", []):
+        if reason["code"] == "outdated":
+            reason |= {"code": "unjudged", "detail": f"its baseline was{_PAGE_FAULTS[1:]}"}

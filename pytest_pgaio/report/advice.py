@@ -6,15 +6,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..options.values import DEFAULT_WORKERS
-from ..record.comparison import DATA_MB, Contender
-from ..record.gate import CONTROL, OTHERS, REFERENCE, STEAL, SUBJECT, GateRecord, Side
+from ..record.comparison import DATA_MB, Comparison, VariantInfo
+from ..record.gate import CONTROL, REFERENCE, SUBJECT, GateRecord, Side
 from ..record.run import RunRecord
 from ..verdict import wording
 from ..verdict.policy import conclude
-from ..verdict.ranking import Pair, Ranking
+from ..verdict.ranking import SMALLEST_GAIN, Pair, Ranking
+from . import text
+from .document import Block, Code, Document, Heading, Items, Paragraph, Row, Table
 
-DEFAULT_SETUP = f"worker-{DEFAULT_WORKERS}"
+DEFAULT_SETUP = Comparison.model_fields["default_setup"].default
+PLAINLY_SLOWER = 1.25
+"""A reader takes such a ratio for a difference, also where the advice's intervals are open."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Question:
 
     topic: str
     default: str
-    candidates: Mapping[str, Contender]
+    candidates: Mapping[str, VariantInfo]
     gates: Mapping[str, GateRecord]
     """One for each workload, to describe it."""
     ranking: Ranking
@@ -40,40 +43,45 @@ class Question:
 
 
 def advice(run: RunRecord) -> list[str]:
+    return text.plain_lines(document(run))
+
+
+def document(run: RunRecord) -> Document:
     questions = list(_questions(run))
     if not questions:
+        said = "No methods were compared in this run; use --io-method=all, or pgaio advise."
         if run.comparison and len(run.comparison.builds) > 1:
-            return ["This run compared builds; pgaio advise without a record measures settings."]
-        return ["No methods were compared in this run; use --io-method=all, or pgaio advise."]
+            said = "This run compared builds; pgaio advise without a record measures settings."
+        return [Paragraph(said)]
     failed = not run.comparison and conclude(run).code == 1
-    lines: list[str] = []
+    blocks: Document = []
     settings: dict[str, str] = {}
     for question in questions:
-        lines += _evidence(question)
+        blocks += _evidence(question)
         if not failed:
-            lines += [_ruling(question, managed=bool(run.servers)), ""]
+            blocks.append(Paragraph(_ruling(question, managed=bool(run.servers))))
         if question.advised and question.advised != question.default and not run.servers:
             settings |= _changes(question, run.subject.major)
     if failed:
-        return [*lines, "The run failed, so there is no advice for postgresql.conf."]
-    lines.append(_scope(run, questions))
+        return [*blocks, Paragraph("The run failed, so there is no advice for postgresql.conf.")]
+    blocks.append(Paragraph(_scope(run, questions)))
     if settings:
-        lines += ["", "For postgresql.conf:"]
-        lines += [f"{name} = {_quoted(value)}" for name, value in settings.items()]
+        lines = (f"{name} = {_quoted(value)}" for name, value in settings.items())
+        blocks += [Paragraph("For postgresql.conf:"), Code("\n".join(lines))]
     elif all(question.advised for question in questions) and not run.servers:
-        lines += ["", "Leave postgresql.conf as it is."]
-    return lines
+        slower = "; or like ".join(case for each in questions for case in _default_loses(each))
+        unless = f", unless your work is like {slower}" if slower else ""
+        blocks.append(Paragraph(f"Leave postgresql.conf as it is{unless}."))
+    return blocks
 
 
-def section(run: RunRecord) -> list[str]:
+def section(run: RunRecord) -> Document:
     """The advice as a part of a run's report, or nothing if the run compared no settings."""
-    lines = []
+    blocks: Document = []
     if any(_questions(run)):
-        lines = [
-            "These intervals must all hold at once, so they differ from the gates' own.",
-            *advice(run),
-        ]
-    return [*lines, *per_dollar([run], {})]
+        note = "These intervals must all hold at once, so they differ from the gates' own."
+        blocks = [Heading("Advice"), Paragraph(note, "faint"), *document(run)]
+    return [*blocks, Items(per_dollar([run], {}))]
 
 
 def is_withheld(run: RunRecord) -> bool:
@@ -129,7 +137,7 @@ def _question_of_gates(run: RunRecord, gates: list[GateRecord]) -> Question:
     return Question(
         "Servers" if run.servers else "I/O method",
         default,
-        {name: Contender(build="", setup=name) for name in ranking.candidates},
+        {name: VariantInfo(build="", setup=name) for name in ranking.candidates},
         {gate.gate_id.workload: gate for gate in first.values()},
         ranking,
         0 if run.servers else _noise(gates),
@@ -167,27 +175,39 @@ def _logs(ours: Side, theirs: Side) -> list[float]:
 
 
 def _noise(gates: list[GateRecord]) -> float:
-    noisy = (gate.noise for gate in gates if gate.noisy)
-    return min(1, max((noise.get(OTHERS, 0) + noise.get(STEAL, 0) for noise in noisy), default=0))
+    return max((gate.busy for gate in gates if gate.noisy), default=0)
 
 
-def _evidence(question: Question) -> Iterator[str]:
+def _evidence(question: Question) -> Iterator[Block]:
     ranking = question.ranking
     base = question.default if question.default in ranking.candidates else ranking.candidates[0]
-    yield f"{question.topic}, against {base}:"
-    width, too_short = max(map(len, question.gates)), False
+    rows, too_short = [], False
     for workload in question.gates:
         label = workload
         for name in ranking.in_order(base):
-            ratio = ranking.ratios(name, base).get(workload)
-            if ratio and ratio.high == math.inf:
-                too_short = True
-            elif ratio:
-                said = wording.change(ratio.ratio, ratio.low, ratio.high)
-                yield f"  {label:{width}}  {name}: {said}"
-                label = ""
+            if found := ranking.ratios(name, base).get(workload):
+                said = wording.speed_change(found.ratio, found.low, found.high)
+                rows.append(Row([label, name, f"{found.ratio:.2f}x", said]))
+                label, too_short = "", too_short or found.high == math.inf
+    yield Paragraph(f"{question.topic}, against {base}:")
+    yield Table(["workload", "candidate", "time", "result"], rows)
     if too_short:
-        yield f"  Some had too few rounds to show anything; {question.longer} sees more."
+        yield Paragraph(f"Some had too few rounds to show anything; {question.longer} sees more.")
+
+
+def _default_loses(question: Question) -> Iterator[str]:
+    """Each workload on which the default is clearly slower than another candidate."""
+    ranking, default = question.ranking, question.default
+    for workload in question.gates:
+        losses = [
+            (found.ratio, name)
+            for name in ranking.candidates
+            if (found := ranking.ratios(default, name).get(workload))
+            and (found.low > SMALLEST_GAIN or found.ratio > PLAINLY_SLOWER)
+        ]
+        if losses:
+            ratio, name = max(losses)
+            yield f"{workload}, where {default} took {ratio:.2f}x the time of {name}"
 
 
 def _ruling(question: Question, *, managed: bool) -> str:
@@ -208,7 +228,7 @@ def _ruling(question: Question, *, managed: bool) -> str:
         if runner_up == default:
             return f"{winner} beats every other, the closest being {default}."
         workload, best = min(ranking.ratios(winner, runner_up).items(), key=lambda r: r[1].high)
-        gain = wording.change(best.ratio, best.low, best.high)
+        gain = wording.speed_change(best.ratio, best.low, best.high)
         return f"{winner} beats {default} and the runner-up, {runner_up}: {gain} on {workload}."
     if better := [name for name in order if ranking.beats(name, default)]:
         rival = next(n for n in order if n != better[0] and not ranking.beats(better[0], n))

@@ -2,21 +2,19 @@
 
 from ..record.run import RunRecord
 from ..verdict.policy import conclude
-from . import explain, table, verdict
+from . import explain, facts, verdict
 
 _MESSAGE = {"%": "%25", "\r": "%0D", "\n": "%0A"}
 _PROPERTY = _MESSAGE | {":": "%3A", ",": "%2C"}
 
 
 def render(run: RunRecord) -> str:
-    lines = [annotation("warning", "pytest-pgaio", text) for text in table.warnings(run)]
+    lines = [annotation("warning", "pytest-pgaio", text) for text in facts.warnings(run)]
     for gate in run.gates:
         if gate.verdict in ("fail", "error"):
-            why = explain.explain(gate)
-            parts = (f"{gate.name}: {gate.message}", why.lead if why else "", gate.rerun)
-            lines.append(annotation("error", gate.name, "\n".join(filter(None, parts))))
+            lines.append(annotation("error", gate.name, "\n".join(explain.failure(gate))))
     if conclude(run).code > 1:
-        lines.append(annotation("error", "pytest-pgaio", verdict.last_line(run)))
+        lines.append(annotation("error", "pytest-pgaio", verdict.verdict_line(run)))
     return "".join(lines)
 
 

@@ -5,18 +5,20 @@ import math
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import cycle
-from typing import Any, NamedTuple
-
-import matplotlib
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any
 
 from ..record.gate import CONTROL, REFERENCE, Estimate, GateRecord, Side
+from ..record.measures import Metric
 from ..record.run import RunRecord
 from ..studies import threshold
-from ..verdict import wording
-from .terminal import printable
+from .document import Document, Figure, Figures, Heading, Row, Table
+from .gate_table import ratio_text, short_name
+from .text import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 INK = "#010203"
 """Stands for the page's text colour."""
@@ -37,57 +39,26 @@ STYLE = {
 Lines = Mapping[str, Mapping[float, float]]
 
 
-class Chart(NamedTuple):
-    title: str
-    svg: str
-
-
-def pairs(gate: GateRecord) -> Chart | None:
+def samples(gate: GateRecord) -> list[Figure]:
     lines = {
-        side.label: {float(sample.round): _result(sample.cost, gate) for sample in side.samples}
-        for side in gate.sides.values()
+        short_name(gate, name): {float(s.round): _result(s.cost, gate) for s in side.samples}
+        for name, side in gate.sides.items()
         if side.samples
     }
     if not gate.checks or not lines:
-        return None
-    return Chart("Every sample", _plot(lines, "round", _axis(gate), joined=False))
+        return []
+    return [Figure("Every sample", partial(_plot, lines, "round", _axis(gate), joined=False))]
 
 
-def intervals(title: str, ratios: Mapping[str, Estimate]) -> Chart:
-    """A row for each ratio of costs, with its interval. An unknown end runs off the edge."""
-    ends = [end for r in ratios.values() for end in (r.value, r.low, r.high) if end]
-    reach = max(1.05, max(ends) / min(ends), max(ends), 1 / min(ends)) ** 0.2
-    left, right = min(*ends, 1) / reach, max(*ends, 1) * reach
-
-    def draw(axes: Axes) -> None:
-        axes.axvline(1, color=INK, linestyle=":", linewidth=1)
-        for row, (label, ratio) in enumerate(ratios.items()):
-            colour = LOOKS[1 if ratio.value < 1 else 4][0]
-            axes.plot([ratio.low or left, ratio.high or right], [row, row], color=colour, lw=2.5)
-            axes.plot([ratio.value], [row], color=colour, marker="o")
-            said = wording.change(ratio.value, ratio.low, ratio.high, precision=0)
-            place = axes.get_yaxis_transform()
-            text = f"{printable(label)[:48]}: {said}"
-            axes.text(0, row - 0.22, text, transform=place, fontsize=8)
-        axes.set(xlim=(left, right), ylim=(len(ratios) - 0.6, -0.7), yticks=[])
-        axes.set_xlabel("ratio of times; below 1 is faster")
-        axes.spines["left"].set_visible(False)
-        axes.set_position((0.03, 0.5 / height, 0.94, 1 - 0.55 / height))
-
-    height = 0.7 + 0.42 * len(ratios)
-    return Chart(title, svg(draw, height))
-
-
-def sections(run: RunRecord) -> dict[str, list[Chart]]:
+def sections(run: RunRecord) -> Document:
     gates = [gate for gate in run.gates if not gate.exact and gate.sides]
     made = {
         "Methods by client count": _across(gates, "clients", "clients"),
         "Throughput over time": _over_time(gates),
-        "Worker counts": _worker_sweep(gates),
         "Selectivity": _across(gates, "selectivity", "rows that match (%)"),
         "When io_uring should go asynchronous": _heat_maps(run),
     }
-    return {title: charts for title, each in made.items() if (charts := list(each))}
+    return [*(Figures(list(each), title) for title, each in made.items()), *_worker_sweep(gates)]
 
 
 def _measured(gate: GateRecord) -> Iterator[tuple[Side, float]]:
@@ -96,7 +67,7 @@ def _measured(gate: GateRecord) -> Iterator[tuple[Side, float]]:
             yield side, _result(side.cost, gate)
 
 
-def _across(gates: list[GateRecord], parameter: str, label: str) -> Iterator[Chart]:
+def _across(gates: list[GateRecord], parameter: str, label: str) -> Iterator[Figure]:
     """A chart for each family of gates that differ only in `parameter` and the method."""
     groups: dict[str, list[GateRecord]] = defaultdict(list)
     for gate in gates:
@@ -117,24 +88,29 @@ def _across(gates: list[GateRecord], parameter: str, label: str) -> Iterator[Cha
             for side, result in _measured(gate):
                 lines[side.label].setdefault(gate.parameters[parameter], result)
         if len({gate.parameters[parameter] for gate in group}) > 1:
-            yield Chart(title, _plot(dict(sorted(lines.items())), label, _axis(group[0]), log=True))
+            in_order = dict(sorted(lines.items()))
+            yield Figure(title, partial(_plot, in_order, label, _axis(group[0]), log=True))
 
 
-def _worker_sweep(gates: list[GateRecord]) -> Iterator[Chart]:
+def _worker_sweep(gates: list[GateRecord]) -> Document:
     """Times from different gates were not taken together, so only the ratios can be compared."""
     found: dict[str, dict[str, Estimate]] = defaultdict(dict)
     for gate in sorted(gates, key=lambda gate: (len(gate.name), gate.name)):
         for check in gate.checks:
-            if check.against == CONTROL:
+            if check.against == CONTROL and check.measure == Metric.TIME:
                 ours, theirs = gate.sides[check.variant].setup, gate.sides[CONTROL].setup
                 if ours.startswith("worker-") and ours != theirs:
                     found[gate.gate_id.workload][f"{ours} against {theirs}"] = check.ratio
-    for title, ratios in found.items():
-        if len(ratios) > 1 or "against worker-" in next(iter(ratios)):
-            yield intervals(title, ratios)
+    rows = [
+        Row([title, pair, ratio_text(ratio)], ratio=ratio)
+        for title, ratios in found.items()
+        if len(ratios) > 1 or "against worker-" in next(iter(ratios))
+        for pair, ratio in ratios.items()
+    ]
+    return [Heading("Worker counts"), Table(["workload", "workers", "ratio"], rows)] if rows else []
 
 
-def _over_time(gates: list[GateRecord]) -> Iterator[Chart]:
+def _over_time(gates: list[GateRecord]) -> Iterator[Figure]:
     for gate in gates:
         firsts = {side.label: side.samples[0] for side in gate.sides.values() if side.samples}
         lines = {
@@ -143,23 +119,23 @@ def _over_time(gates: list[GateRecord]) -> Iterator[Chart]:
             if len(sample.series) > 1 and sample.interval >= 1
         }
         if lines:
-            yield Chart(gate.name, _plot(lines, "time (s)", _axis(gate)))
+            yield Figure(gate.name, partial(_plot, lines, "time (s)", _axis(gate)))
 
 
-def _heat_maps(run: RunRecord) -> Iterator[Chart]:
+def _heat_maps(run: RunRecord) -> Iterator[Figure]:
     for one_core, where in ((False, "all cores"), (True, "one core")):
         if len(cost := threshold.costs(threshold.grid_of(run, one_core=one_core))) > 1:
             title = (
                 f"Cost of async over inline on {where}; below 1 it wins. PostgreSQL 18 goes async "
                 "right of the solid line, and 19 also above the dashed one."
             )
-            yield Chart(title, _heat_map(cost))
+            yield Figure(title, partial(_heat_map, cost))
 
 
 def _heat_map(cost: threshold.Costs) -> str:
     sizes, depths = (sorted({cell[axis] for cell in cost}) for axis in (0, 1))
 
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         shades = [[math.log2(cost.get((b, d), math.nan)) for d in depths] for b in sizes]
         axes.pcolormesh(shades, cmap="RdBu_r", vmin=-2.5, vmax=2.5)
         for (blocks, depth), ratio in cost.items():
@@ -178,7 +154,7 @@ def _heat_map(cost: threshold.Costs) -> str:
 
 
 def _plot(lines: Lines, x: str, y: str, *, joined: bool = True, log: bool = False) -> str:
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         drawn = []
         spare = cycle([look for n, look in enumerate(LOOKS) if USUAL[n] not in lines] or LOOKS)
         for label, points in lines.items():
@@ -207,11 +183,14 @@ def _plot(lines: Lines, x: str, y: str, *, joined: bool = True, log: bool = Fals
     return svg(draw)
 
 
-def svg(draw: Callable[[Axes], None], height: float = 3) -> str:
+def svg(draw: Callable[["Axes"], None], height: float = 3) -> str:
+    # Imported here, because it takes half a second and only HTML needs it.
+    import matplotlib.figure
+
     output = io.StringIO()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text.
-        figure = Figure(figsize=(4.4, height))
+        figure = matplotlib.figure.Figure(figsize=(4.4, height))
         draw(figure.add_axes((0.17, 0.16, 0.8, 0.7)))
         metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
         figure.savefig(output, format="svg", transparent=True, metadata=metadata)

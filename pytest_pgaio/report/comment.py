@@ -2,10 +2,9 @@
 
 from ..record.gate import GateRecord
 from ..record.run import RunRecord
-from ..verdict.counts import describe
 from ..verdict.policy import conclude
-from ..verdict.wording import counter_sentence
-from . import table, verdict
+from ..verdict.wording import change_sentence
+from . import gate_table, verdict
 from .markdown import escape
 
 MARK = "<!-- pytest-pgaio -->"
@@ -14,7 +13,7 @@ LONGEST_LINE = 300
 
 
 def render(run: RunRecord | None, commit: str, url: str) -> str:
-    headline = verdict.last_line(run) if run else "FAIL: nothing was measured"
+    headline = verdict.verdict_line(run) if run else "FAIL: nothing was measured"
     changes = _changes(run) if run else []
     lines = [MARK, f"**pytest-pgaio: {_short(headline)}**", ""]
     lines += [f"- {_short(change)}" for change in changes[:MOST_GATES]]
@@ -28,16 +27,15 @@ def has_news(run: RunRecord | None) -> bool:
 
 
 def _changes(run: RunRecord) -> list[str]:
-    said = ((gate.name, _change(gate)) for gate in table.worst_first(run))
+    said = ((gate.name, _change(gate)) for gate in gate_table.worst_first(run.gates))
     return [f"{name}: {text}" for name, text in said if text]
 
 
 def _change(gate: GateRecord) -> str:
-    accepted = any(reason.code == "accepted" for reason in gate.reasons)
-    if accepted or gate.verdict in ("fail", "error"):
+    if gate.accepted or gate.verdict in ("fail", "error"):
         return gate.message.partition("\n")[0] or gate.verdict
-    moved = [describe(c) for c in gate.counted.changes if c.movers] if gate.counted else []
-    return "; ".join(filter(None, [*moved, counter_sentence(gate.counters, "better")]))
+    changes = gate.compared.changes if gate.compared else []
+    return "; ".join(change_sentence(change) for change in changes if change.reported)
 
 
 def _short(text: str) -> str:

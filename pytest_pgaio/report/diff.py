@@ -1,28 +1,37 @@
-"""The comparison of two records, for the terminal."""
-
-from collections.abc import Iterator
+"""The document of `pgaio diff`."""
 
 from ..history.diff import Diff
 from ..record.gate import GateRecord
-from . import table, verdict
+from . import facts, gate_table, verdict
+from .document import Document, Items, Row, Table
 
 
-def lines(diff: Diff) -> Iterator[str]:
-    for label, run in (("old", diff.old), ("new", diff.judged)):
-        yield f"{label}: {run.subject} on {run.machine.testbed}, {run.started}"
-    gates = [_with_message(gate) for gate in table.worst_first(diff.judged)]
-    rows = [(gate.verdict, gate.name, _figures(gate)) for gate in gates]
-    yield from table.aligned([("verdict", "gate", "old -> new"), *rows])
-    yield verdict.last_line(diff.judged.model_copy(update={"gates": gates}))
+def document(diff: Diff) -> Document:
+    runs = (("old", diff.old), ("new", diff.judged))
+    rows = [
+        Row([gate.name, gate.verdict, _figures(gate)], verdict.STYLES.get(gate.verdict, ""))
+        for gate in gate_table.worst_first(diff.judged.gates)
+    ]
+    return [
+        Items(
+            [f"{age}: {run.subject} on {run.machine.testbed}, {run.started}" for age, run in runs]
+        ),
+        Table(["gate", "verdict", "old -> new"], rows),
+    ]
 
 
-def _with_message(gate: GateRecord) -> GateRecord:
-    return gate.model_copy(update={"message": gate.fault.text if gate.fault else ""})
+def verdict_line(diff: Diff) -> str:
+    skipped = (gate for gate in diff.judged.gates if gate.verdict == "skipped")
+    unchecked = facts.grouped((gate.name, gate.fault.text) for gate in skipped if gate.fault)
+    line = verdict.verdict_line(diff.judged)
+    return f"{line}; not checked: {'; '.join(unchecked)}" if unchecked else line
 
 
 def _figures(gate: GateRecord) -> str:
     """What decided comes first."""
-    findings = sorted(gate.findings, key=lambda f: (f.outcome is None, f.outcome == "pass"))
-    parts = [f.text if f.outcome else f"{f.text} (not judged)" for f in findings]
-    parts += {f"accepted, because: {r.detail}" for r in gate.reasons if r.code == "accepted"}
-    return "; ".join(filter(None, [*parts, gate.message.partition("\n")[0]]))
+    parts = [facts.first_line(gate.message)] if gate.verdict != "skipped" else []
+    parts += gate.notes
+    parts += [f"{finding.text} (not judged)" for finding in gate.findings if not finding.outcome]
+    if gate.verdict == "skipped" and gate.fault:
+        parts.append(gate.fault.text)
+    return "; ".join(filter(None, parts))

@@ -1,68 +1,86 @@
-"""A differential flame graph of two counts, laid out and drawn by flameprof."""
+"""A differential flame graph of two counts."""
 
 from bisect import bisect
-from collections import Counter
-from typing import Any
-
-import flameprof
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 from ..record.counts import Counted, Counts
-from .charts import Chart
+from ..record.measures import Metric
+from .document import Figure
+from .text import printable
 
-WIDTH, ROW, FONT = 1200, 17, 11
+WIDTH, ROW, FONT, LETTER = 1200, 17, 11, 6.6
 NARROWEST = 0.003
+DEEPEST = 100
 STEPS = (-0.4, -0.05, 0.05, 0.4)
 """A function's change, as a share of the largest, at which its colour moves on."""
-COLOURS = ((86, 180, 233), (180, 220, 245), (222, 222, 222), (250, 200, 160), (245, 130, 60))
+COLOURS = ("#56b4e9", "#b4dcf5", "#dedede", "#fac8a0", "#f5823c")
 
 
-def flame_graph(counted: Counted | None) -> Chart | None:
-    """It has the shape of the dearer side, since the other may lack the very calls that matter."""
+class Box(NamedTuple):
+    function: str
+    depth: int
+    left: float
+    width: float
+    """These two are shares of the whole."""
+
+
+def flame_graph(counted: Counted | None) -> list[Figure]:
+    """It has the shape of the more expensive side: the other may lack the calls that matter."""
     if not counted or not counted.other or not counted.moved:
-        return None
-    old, new, changes = counted.other, counted.subject, counted.moved
-    largest = max(1, *map(abs, changes.values()), old.instructions / 100)
-    dearer = old if old.functions else new
-    blocks, _, total = flameprof.prepare(*_call_graph(dearer), threshold=NARROWEST)
-    if not blocks:
-        return None
-    for block in blocks:
-        change = changes.get(block["name"], 0)
-        block["color"] = bisect(STEPS, change / largest)
-        block["full_name"] = f"{block['name']}: {block['w'] / total:.1%}; itself {change:+,}"
-    boxes, height = flameprof.render_svg_section(
-        blocks, total, [[colour] for colour in COLOURS], ROW, FONT, WIDTH, invert=True
-    )
-    title = (
-        f"Instructions of the {'subject' if dearer is new else counted.against} side, with callers "
+        return []
+    old, new = counted.other, counted.subject
+    shape = old if old.parts.get(Metric.INSTRUCTIONS) else new
+    if not shape.within.get(Metric.INSTRUCTIONS):
+        return []
+    caption = (
+        f"Instructions of the {'subject' if shape is new else counted.against} side, with callers "
         "above. Orange functions run more of their own than before, and blue ones fewer."
     )
-    return Chart(title, f'<svg viewBox="0 0 {WIDTH} {height}">{"".join(boxes)}</svg>')
+    return [Figure(caption, partial(_svg, shape, counted.moved))]
 
 
-def _call_graph(counts: Counts) -> tuple[dict[Any, Any], dict[Any, Any]]:
-    """In the terms of Python's profiler, which flameprof reads."""
-    calls = [call for call in counts.calls if call.instructions > NARROWEST * counts.instructions]
-    into, out_of = Counter[str](), Counter[str]()
-    for call in calls:
-        into[call.callee] += call.instructions
-        out_of[call.caller] += call.instructions
-
-    def key(name: str) -> tuple[str, int, str]:
-        return "", 0, name
-
-    def figures(name: str, cost: int) -> tuple[int, int, float, int]:
-        """Calls twice over, then the cost of the function itself and the whole cost."""
-        return 1, 1, cost * max(0, 1 - out_of[name] / (into[name] or cost)), cost
-
-    roots = {name: out_of[name] + counts.functions.get(name, 0) for name in out_of.keys() - into}
-    functions: dict[Any, Any] = {
-        key(name): {"calls": [], "called": [], "stat": (1, 1, 0, 0)} for name in {*into, *out_of}
+def _boxes(counts: Counts) -> Iterator[Box]:
+    """A function's callees are shared among its callers in proportion to what each call cost."""
+    callees: dict[str, dict[str, int]] = defaultdict(dict)
+    into = Counter[str]()
+    for call, cost in counts.within[Metric.INSTRUCTIONS].items():
+        caller, callee = call.split()
+        callees[caller][callee] = cost
+        into[callee] += cost
+    own = counts.parts.get(Metric.INSTRUCTIONS, {})
+    roots = {
+        name: own.get(name, 0) + sum(called.values())
+        for name, called in callees.items()
+        if name not in into
     }
-    total = max(counts.instructions, sum(roots.values()))
-    functions["root"] = {"calls": list(map(key, roots)), "called": [], "stat": (1, 1, 0, total)}
-    edges: dict[Any, Any] = {("root", key(n)): figures(n, cost) for n, cost in roots.items()}
-    for call in calls:
-        functions[key(call.caller)]["calls"].append(key(call.callee))
-        edges[key(call.caller), key(call.callee)] = figures(call.callee, call.instructions)
-    return functions, edges
+
+    def below(path: list[str], costs: dict[str, int], whole: float, box: Box) -> Iterator[Box]:
+        left, scale = box.left, box.width / max(1, whole, sum(costs.values()))
+        for name, cost in sorted(costs.items()):
+            if name not in path and cost * scale >= NARROWEST and len(path) < DEEPEST:
+                yield (inner := Box(name, len(path), left, cost * scale))
+                whole = into[name] or roots[name]
+                yield from below([*path, name], callees.get(name, {}), whole, inner)
+                left += inner.width
+
+    return below([], roots, counts.totals.get(Metric.INSTRUCTIONS, 0), Box("", -1, 0, 1))
+
+
+def _svg(counts: Counts, changes: dict[str, int]) -> str:
+    boxes = list(_boxes(counts))
+    largest = max(1, *map(abs, changes.values()), counts.totals.get(Metric.INSTRUCTIONS, 0) / 100)
+    height = ROW * (1 + max((box.depth for box in boxes), default=0))
+    picture = Element("svg", {"viewBox": f"0 0 {WIDTH} {height}", "font-size": str(FONT)})
+    for box in boxes:
+        name, change = printable(box.function), changes.get(box.function, 0)
+        width, colour = box.width * WIDTH, COLOURS[bisect(STEPS, change / largest)]
+        place = f"translate({box.left * WIDTH:.1f} {box.depth * ROW})"
+        group = SubElement(picture, "g", transform=place)
+        SubElement(group, "title").text = f"{name}: {box.width:.1%}; itself {change:+,}"
+        SubElement(group, "rect", width=f"{width - 1:.1f}", height=str(ROW - 1), fill=colour)
+        SubElement(group, "text", x="2", y=str(FONT + 1)).text = name[: int((width - 3) / LETTER)]
+    return tostring(picture, encoding="unicode")

@@ -1,16 +1,24 @@
 """Every report format by name."""
 
-from importlib import import_module
-
 from ..record.run import RunRecord
+from . import annotations, comparison, csv, html, markdown, run, text
+from .document import Document
 
 FORMATS = ("text", "markdown", "html", "csv", "annotations")
-_OWN = ("text", "markdown", "html")
-"""The formats in which a comparison has a report of its own."""
 
 
-def render(run: RunRecord, kind: str) -> str:
-    # Imported on demand, because the plotting library alone takes half a second.
-    package = f"{__package__}.comparison" if run.comparison and kind in _OWN else __package__
-    text: str = import_module(f"{package}.{kind}").render(run)
-    return text
+def render(record: RunRecord, kind: str) -> str:
+    if kind == "csv":
+        return csv.render(record)
+    if kind == "annotations":
+        return annotations.render(record)
+    blocks = _document(record, kind)
+    if kind == "html":
+        return html.write(blocks)
+    return markdown.write(blocks) if kind == "markdown" else text.write(blocks)
+
+
+def _document(record: RunRecord, kind: str) -> Document:
+    if record.comparison:
+        return comparison.document(record)
+    return {"text": run.mail, "markdown": run.job_summary, "html": run.page}[kind](record)

@@ -1,85 +1,95 @@
-"""Decisions in words: a gate's message, and a run's last line."""
+"""A run's conclusion in words: its verdict line, and what to do next."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from ..record.gate import Reason
+from ..record.patch import Patch
 from ..record.run import RunRecord
 from ..verdict import wording
 from ..verdict.policy import conclude
+from . import facts
+from .document import Document, Items, Paragraph, Style
 
 ORDER = ("fail", "error", "inconclusive", "pass", "skipped")
+STYLES: dict[str, Style] = {"fail": "bad", "error": "bad", "inconclusive": "warning"}
+MOST_FUNCTIONS = 3
 
-_REASONS = {
-    "found": "{text}",
-    "accepted": "accepted: {text}, because: {detail}",
-    "busy": "{text}, but the machine was too busy to be held to {detail}",
-    "outdated": "{text}, not judged: that ratio also timed a new server's page faults, "
-    "so record it again",
-    "elsewhere": "{text}, which is twice the worst that is stored for any testbed; "
-    "check it with --pgaio-reference, or record this machine's own baselines",
-    "recorded": "recorded {text}",
-    "unjudged": "{text}, not judged: {detail}",
-    "strict": "--pgaio-strict fails it: {text}",
-}
 _CAUSES = {
-    "failed": "FAIL: a gate failed",
-    "errored": "FAIL: a gate could not be measured",
+    "failed": "FAIL: {gates} failed",
+    "errored": "FAIL: {gates} could not be measured",
     "other failures": "FAIL: a test that is not a gate failed or could not be collected",
     "unfinished": "UNDECIDED: the run did not finish",
-    "nothing decided": "UNDECIDED: too little was learned: no gate was decided",
-    "no reference": "UNDECIDED: too little was learned: the reference build was not measured",
-    "missed": "UNDECIDED: too little was learned: a comparison was not made for {gates}",
-    "nothing timed": "UNDECIDED: too little was learned: no timed gate was judged",
-    "over bound": "UNDECIDED: too little was learned: inconclusive and over the bound: {gates}",
-    "many inconclusive": "UNDECIDED: too little was learned: {count} gates were inconclusive",
+    "nothing decided": "UNDECIDED: no gate was decided",
+    "no reference": "UNDECIDED: the reference build was not measured",
+    "missed": "UNDECIDED: a comparison was not made for {gates}",
+    "patch not run": "UNDECIDED: no gate ran the storage code that the patch changes",
+    "nothing timed": "UNDECIDED: no timed gate was judged",
+    "over bound": "UNDECIDED: inconclusive and over the bound: {gates}",
+    "many inconclusive": "UNDECIDED: {count} gates were inconclusive",
     "left to the merge": "SHARD: too little was learned here alone; pgaio merge gives the verdict",
     "recorded": "RECORDED: measured for the baselines, and not judged against the old ones",
     "passed": "PASS: no regression found",
 }
 
 
-def message(reasons: Sequence[Reason]) -> str:
-    """The command that records baselines is left to the run's warnings, which give it once."""
-    texts = (_REASONS[r.code].format(text=r.text, detail=r.detail) for r in reasons)
-    parts = (text.partition(wording.RECORD_WITH)[0].strip(", :") for text in texts)
-    return "; ".join(dict.fromkeys(filter(None, parts)))
-
-
-def last_line(run: RunRecord) -> str:
+def verdict_line(run: RunRecord) -> str:
     conclusion, counts = conclude(run), run.counts()
-    cause = _CAUSES[conclusion.cause].format(
-        gates=some(conclusion.gates), count=len(conclusion.gates)
-    )
+    gates = conclusion.gates
+    cause = _CAUSES[conclusion.cause].format(gates=facts.some(gates, 1), count=len(gates))
     tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in ORDER if counts[verdict])
-    line = f"{cause} ({tally or 'no gates'})"
-    if gained := [gate.name for gate in run.gates if any(check.gain for check in gate.checks)]:
-        line += f"; faster than the reference: {some(gained)}"
-    if not conclusion.code and (unchecked := list(_unchecked(run))):
-        return f"{line}; not checked: {'; '.join(unchecked)}"
-    return line
+    return "; ".join([f"{cause} ({tally or 'no gates'})", *_news(run)])
 
 
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more gates"
+def style_of(code: int) -> Style:
+    if code:
+        return "bad" if code == 1 else "warning"
+    return "good"
 
 
-def _unchecked(run: RunRecord) -> Iterator[str]:
-    yield from run.unavailable
-    causes: dict[str, list[str]] = {}
-    for gate in run.gates:
-        if gate.verdict == "inconclusive":
-            causes.setdefault("inconclusive", []).append(gate.name)
-        elif gate.verdict == "skipped" and gate.gate_id.setup not in run.unavailable:
-            cause = gate.message if gate.fault else "no usable baseline"
-            if gate.counted and gate.counted.other:
-                cause = "counted with another toolchain"
-            causes.setdefault(_brief(cause), []).append(gate.name)
-    for cause, names in causes.items():
-        yield f"{names[0] if len(names) == 1 else f'{len(names)} gates'} ({cause})"
-    if not (run.references or run.updating or run.servers or run.absolute):
-        yield "a slowdown of every method alike (no reference build)"
+def after_verdict(run: RunRecord) -> Document:
+    """What to do next, and all that was not checked."""
+    steps = [Paragraph(step, "warning") for step in _next_steps(run)]
+    return [*steps, Items(facts.not_checked(run), "Not checked", "warning")]
 
 
-def _brief(cause: str) -> str:
-    """Without the remedy, which the notes above the last line give."""
-    return cause.splitlines()[0].partition("; ")[0][:100] if cause else "skipped"
+def patch_sentence(patch: Patch) -> str:
+    if patch.unknown:
+        return f"which changed code ran cannot be known: {patch.unknown}"
+    if not patch.changed:
+        return "no storage code changed"
+    text = f"ran {patch.ran:,} of {patch.changed:,} changed {patch.unit}"
+    if not patch.storage_changed:
+        return f"no storage code changed; {text}"
+    names = [
+        f"{part.function or part.file} ({part.lines:,})" if part.lines else part.function
+        for part in patch.not_run
+    ]
+    if len(names) > MOST_FUNCTIONS:
+        names[MOST_FUNCTIONS:] = ["..."]
+    return f"{text}; not run: {', '.join(names)}" if names else text
+
+
+def _news(run: RunRecord) -> Iterator[str]:
+    if accepted := [gate.name for gate in run.gates if gate.accepted]:
+        yield f"accepted: {facts.some(accepted)}"
+    if faster := [gate.name for gate in run.gates if any(check.gain for check in gate.checks)]:
+        yield f"faster than the reference: {facts.some(faster, 1)}"
+    passed = (gate for gate in run.gates if gate.verdict == "pass" and not gate.accepted)
+    exact = (gate.compared.changes for gate in passed if gate.exact and gate.compared)
+    if gains := sum(any(change.gain for change in changes) for changes in exact):
+        yield f"counts improved in {facts.counted(gains, 'gate')}"
+    if run.patch:
+        yield patch_sentence(run.patch)
+
+
+def _next_steps(run: RunRecord) -> list[str]:
+    cause = conclude(run).cause
+    if cause == "patch not run":
+        return [
+            "Write a gate of your own whose workload runs the changed code, or let `pgaio search` "
+            "look for a case that does."
+        ]
+    if cause == "missed":
+        missed = (gap for gate in run.gates for gap in gate.missed)
+        causes = dict.fromkeys(gap.partition(wording.RECORD_WITH)[0] for gap in missed)
+        return [f"It cannot pass until this is put right: {cause}" for cause in causes]
+    return []

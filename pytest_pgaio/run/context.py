@@ -6,15 +6,16 @@ from dataclasses import replace
 from functools import cached_property
 
 from ..builds.build import Build, ask
-from ..builds.select import subject_build
+from ..builds.checkout import Checkout
+from ..builds.select import check_source, subject_build
 from ..options.table import Options
-from ..options.values import Workers
+from ..options.values import DEFAULT_WORKERS, Workers
 from ..servers.config_file import ConfigFile, read_config
 from ..servers.hosts import Hosts
 from ..servers.settings import Setup, validate
 from ..servers.workspace import machine_lock
 from ..system.cache import Cache
-from ..system.errors import Lacking, PgaioError
+from ..system.errors import OverLimit, PgaioError
 from ..system.process import Say
 
 
@@ -36,6 +37,7 @@ class Context:
     @cached_property
     def subject(self) -> Build:
         if self.options.source:
+            check_source(self.options)
             self.take_turn()
         return subject_build(self.cache, self.options)
 
@@ -74,7 +76,7 @@ class Context:
         if self.options.server:
             return [Setup.managed(label) for label in list(self.options.server)[1:]]
         setups = []
-        for method in self.options.io_method or [ask(self.subject.bindir, "io_method")]:
+        for method in self.options.io_method or [self._default("io_method") or "worker"]:
             if method == "worker":
                 counts = self.options.io_workers or workers
                 setups += [self._own_pool if n == "auto" else Setup(method, n) for n in counts]
@@ -84,12 +86,20 @@ class Context:
 
     @cached_property
     def _own_pool(self) -> Setup:
-        return Setup.own_pool(self.subject)
+        fewest = self._default("io_min_workers")
+        count = fewest or self._default("io_workers") or DEFAULT_WORKERS
+        return Setup("worker", int(count), elastic=bool(fewest))
+
+    def _default(self, setting: str) -> str | None:
+        """A checkout is asked without building it, so that a wrong argument is found at once."""
+        if self.options.source:
+            return Checkout.at(self.options.source).sample_setting(setting)
+        return ask(self.subject.bindir, setting) if setting in self.subject.settings else None
 
     def require(self, setup: Setup) -> None:
         """A method that cannot start is skipped under `all`, and an error if asked for by name."""
         if cause := self.hosts.local.unavailable(self.subject, setup.method):
             message = f"{setup} is unavailable: {cause}"
             if self.options.every_method and not self.options.strict:
-                raise Lacking(message, self.subject.info.digest)
+                raise OverLimit(message, self.subject.info.digest)
             raise PgaioError(message)

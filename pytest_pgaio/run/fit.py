@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import psutil
 
 from ..builds.build import Build
-from ..kinds import KINDS
 from ..servers.hosts import Hosts
 from ..servers.local_host import SMALL_MB
 from ..servers.settings import megabytes as size_of
 from ..system.errors import PgaioError
 from ..workloads.base import Workload
+from .kinds import KINDS
 from .plan import Plan
 
 CLUSTER_MB = 40
@@ -20,7 +20,7 @@ CLUSTER_MB = 40
 def check_fit(hosts: Hosts, plans: Sequence[Plan], reference: Build | None) -> str:
     if not plans:
         return "estimate: none; only the suite's gates are known in advance"
-    seconds = sum(KINDS[plan.kind].seconds(plan, reference=bool(reference)) for plan in plans)
+    seconds = sum(KINDS[plan.kind].seconds(plan, 2 if reference else 1) for plan in plans)
     length = f"{seconds / 3600:.1f} h" if seconds > 7200 else f"{max(1, seconds / 60):.0f} min"
     workloads = [plan.workload for plan in plans]
     data = {w.dataset().key: w.dataset().megabytes + CLUSTER_MB for w in workloads}

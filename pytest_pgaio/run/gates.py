@@ -1,58 +1,57 @@
-"""One run of gates: it opens each gate, keeps the record, and writes the outputs."""
+"""One run of gates: it opens each gate, shares out the error bound, and writes the outputs."""
 
-import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from importlib.metadata import version
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import psutil
-
 from ..builds.select import reference_build
-from ..history import baselines as store
 from ..history.update import update
-from ..kinds import KINDS
-from ..kinds.base import Case, Terms
 from ..options.table import Options
+from ..probes.counting import Counting
 from ..record.entry import Entry
-from ..record.gate import GateRecord
+from ..record.gate import Acceptance, Evidence, Fault, GateRecord
 from ..record.gate_id import for_gate
-from ..record.run import RunRecord, Shard
-from ..report import render, table
-from ..servers import machine
+from ..record.run import Shard
+from ..report import facts, render
 from ..servers.settings import Setup
-from ..system.errors import Lacking, NothingToCompare, PgaioError, Unavailable
+from ..system.errors import Lacking, NothingToCompare, OverLimit, PgaioError, Unavailable
 from ..system.outputs import Output, check_outputs, is_stream, write_outputs
 from ..verdict.policy import RUN_ALPHA, Policy
 from ..verdict.wording import RECORD_WITH
 from ..workloads.base import Workload
 from .answers import Answers
+from .case import GateCase, Terms
 from .context import Context
 from .fit import check_fit
+from .gate_task import GateTask
 from .keeping import keep_clusters
+from .kinds import INSTRUCTIONS, KINDS
 from .plan import Plan
 from .reference import Implied
+from .run import Run
 from .scheduler import Scheduler
 from .stored import StoredBaselines
-from .task import GateRun, Label
+from .task import Label, judged
+from .unchanged import counts_unchanged
 
 
 @dataclass(frozen=True)
 class Selection:
-    """What is known of a run before it starts."""
+    """What is known of a run's gates before it starts."""
 
+    names: Collection[str]
     plans: Sequence[Plan]
     """Those of the gates that can be asked in advance."""
     timed: int
     share: int
+    """How many gates share the chance of a false failure: the timed ones of all shards."""
     shard: Shard | None
     command: str
     recording: str
     """The command that records baselines for these gates."""
     root: Path
-    names: Collection[str]
+    left_out: Mapping[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
 
 
@@ -60,116 +59,112 @@ def report_paths(options: Options) -> dict[str, Path | None]:
     return {f"--pgaio-{name}": getattr(options, name) for name in ("json", "html", "markdown")}
 
 
-class Run:
-    def __init__(self, context: Context, selected: Selection) -> None:
-        """Gets everything ready, and says what is about to be measured."""
+class GateRun(Run):
+    def __init__(self, context: Context, selection: Selection) -> None:
+        """Checks what it can before it waits for its turn, and says what it will measure."""
         options, subject = context.options, context.subject
-        self._context, self._options, self._selection = context, options, selected
-        self._answers = Answers()
-        self._launched = psutil.Process().create_time()
-        context.take_turn()
         self._reference = reference_build(context.cache, options, subject)
-        context.others = [self._reference] if self._reference else []
-        self._options = replace(options, set=context.settings)
-        self._cases: dict[str, Case] = {}
-        self.record = self._new_record()
         self._baselines = StoredBaselines(
             context.cache,
             subject.info,
             options.profile.name,
-            root=selected.root,
+            root=selection.root,
             folder=options.baselines,
             recording=options.update_baselines,
-            gates=selected.names,
+            gates=selection.names,
         )
         check_outputs(report_paths(options), inputs=[self._baselines.path])
+        super().__init__(context, selection.command, [self._reference] if self._reference else [])
+        self._options = options = replace(options, set=context.settings)
+        self._selection = selection
+        self._answers = Answers()
+        self._counting = Counting(context.hosts.local)
+        self._cases: dict[str, GateCase] = {}
+        self.unforeseen = 0
+        """Gates that asked for their fixture while running."""
         self.changes: list[str] = []
         """What `finish` did to the baselines, in words."""
+        self._describe()
         reference = self._reference_for(None).build
-        usual = options.profile.budget(selected.timed, reference=reference is not None)
-        self.scheduler = Scheduler(options.budget or usual, selected.timed)
-        estimate = check_fit(context.hosts, selected.plans, reference)
+        usual = options.profile.budget(selection.timed, reference=reference is not None)
+        self.scheduler = Scheduler(options.budget or usual, selection.timed)
+        estimate = check_fit(context.hosts, selection.plans, reference)
+        local = context.hosts.local
         for method in options.io_method:
             # What the reference can do is not excused; those gates fail.
-            cause = context.hosts.local.unavailable(subject, method)
-            if cause and (not reference or context.hosts.local.unavailable(reference, method)):
+            cause = local.unavailable(subject, method)
+            if cause and (not reference or local.unavailable(reference, method)):
                 self.record.unavailable[method] = cause
         # A disk's proof is timed, so it must come before the gates that run side by side.
-        for plan in selected.plans:
+        for plan in selection.plans:
             with suppress(Unavailable):
                 context.hosts.resources.disk_for(plan.workload)
-        self.record.delays = context.hosts.resources.disks.delays()
-        warnings = (f"warning: {line}" for line in table.warnings(self.record))
-        header = table.header(self.record)
-        for line in (*header, f"baselines: {self._baselines.origin}", estimate, *warnings):
+        self._refresh()
+        warnings = (f"warning: {line}" for line in facts.warnings(self.record))
+        origin = f"baselines: {self._baselines.origin}"
+        for line in (*facts.header(self.record), origin, estimate, *warnings):
             context.say(line)
-        self.save()
+        self._save()
 
-    def open(self, label: Label, plan: Plan, share: int) -> GateRun:
-        """A gate that has had no round yet. It has one `share`th of the run's error bound."""
+    def open(self, label: Label, plan: Plan) -> GateTask:
+        """A gate that has had no round yet."""
         options, name, kind = self._options, label.name, KINDS[plan.kind]
-        host = self._context.hosts.host_for(plan.workload)
+        host = self.context.hosts.host_for(plan.workload)
         parameters, testbed = self._parameters(plan), self.record.machine.testbed
         entry = self._baselines.entry(name, parameters)
         implied = self._reference_for(entry) if kind.compares_builds else Implied()
-        least = options.profile.baseline_pairs if options.update_baselines else 0
-        terms = Terms(
-            RUN_ALPHA / share,
-            for_gate(options.bound, name),
-            for_gate(options.build_bound, name),
-            for_gate(options.stored_bound, name),
-            max(least, options.min_pairs),
-            options.max_pairs,
-            options.update_baselines,
-            options.absolute,
-            for_gate(options.accept, name) is not None,
-        )
-        lack = self._baselines.lack(name, entry, testbed)
-        case = Case(
+        lack = self._baselines.lack(name, entry)
+        case = GateCase(
             name,
             replace(plan, against=None) if options.builds_only else plan,
             host,
-            self._context.subject,
+            self.context.subject,
             implied.build,
-            terms,
+            self._terms(name),
             self._answers,
             entry,
             testbed,
             f"{lack}{RECORD_WITH}{self._selection.recording}",
+            self._counting if host is self.context.hosts.local else None,
         )
-        kind.expect(case)
+        if case.counting and kind is INSTRUCTIONS:
+            for variant in case.variants(timed=False):
+                case.counting.expect(variant)
         self._cases[label.id] = case
         gaps = [implied.gap] if implied.gap else []
         # Stored counts judge an exact gate as well as the lost build would have.
         missed = gaps if implied.lost and not kind.exact else []
-        policy = replace(self.policy(name), noise_counts=host.on_this_machine)
-        return GateRun(
+        policy = replace(self._policy(name), noise_counts=host.on_this_machine)
+        return GateTask(
             label, case, policy, parameters=parameters, admit=self._admit, gaps=gaps, missed=missed
         )
 
-    def policy(self, gate: str) -> Policy:
-        options = self._options
-        return Policy(options.strict, options.update_baselines, for_gate(options.accept, gate))
+    def unmeasured(self, label: Label, fault: Fault, *, by_flag: bool = False) -> GateRecord:
+        """The record of a gate whose test ended without a measurement."""
+        gaps = [f"not measured: {fault.text}"] if by_flag else []
+        return judged(label, Evidence(fault=fault, gaps=gaps), self._policy(label.name))
 
     def add(self, gate: GateRecord) -> None:
         """Saved at once, so that a killed run leaves what it had finished."""
         if self._options.keep and gate.verdict in ("fail", "error") and gate.id in self._cases:
-            case = self._cases[gate.id]
-            gate.kept = keep_clusters(case.host, case.variants(timed=False))
-        self.record.gates = [other for other in self.record.gates if other.id != gate.id] + [gate]
-        self.save()
+            gate.kept = keep_clusters(self._cases[gate.id])
+        super().add(gate)
+        self._save()
 
-    def save(self) -> None:
-        self.record.seconds = time.time() - self._launched
-        self.record.delays = self._context.hosts.resources.disks.delays()
-        if self._options.json and not is_stream(self._options.json):
-            with suppress(PgaioError):  # `finish` tries again, and reports the failure.
-                self.record.write(self._options.json)
+    def settle(
+        self, order: Sequence[str], failed: set[str], uncollected: int, *, ended: bool
+    ) -> None:
+        """Take what pytest knows at the end: its tests' ids, and those that failed."""
+        record, places = self.record, {name: place for place, name in enumerate(order)}
+        record.gates.sort(key=lambda gate: places[gate.id])
+        record.finished = ended and {gate.name for gate in record.gates} >= {*self._selection.names}
+        red = {gate.id for gate in record.gates if gate.verdict in ("fail", "error")}
+        record.other_failures = len(failed - red) + uncollected
 
     def finish(self, families: Collection[str] | None) -> None:
-        """Write the baselines, the record and the reports, then prune the cache."""
-        options, record, cache = self._options, self.record, self._context.cache
-        self.save()
+        """Write the baselines, the record and the reports."""
+        options, record = self._options, self.record
+        self._refresh()
 
         def store_baselines() -> None:
             if record.shard:
@@ -187,40 +182,59 @@ class Run:
         ]
         for flag, path in report_paths(options).items():
             if path and is_stream(path):
-                self._context.say(f"writing {flag} to {path}")
+                self.context.say(f"writing {flag} to {path}")
         write_outputs(outputs, store_baselines if options.update_baselines else None)
-        cache.prune(cache.limit, store.named_builds(cache))
+        self.close()
 
-    def _new_record(self) -> RunRecord:
-        options, selected, hosts = self._options, self._selection, self._context.hosts
-        subject = hosts.subject.info
-        references = [self._reference.info] if self._reference else []
-        notes = [warning for build in (subject, *references) for warning in build.warnings()]
-        if any(build.digest == subject.digest for build in references):
+    def _save(self) -> None:
+        if self._options.json and not is_stream(self._options.json):
+            with suppress(PgaioError):  # `finish` tries again, and reports the failure.
+                self.record.write(self._options.json)
+
+    def _describe(self) -> None:
+        options, selection, record = self._options, self._selection, self.record
+        builds = (record.subject, *record.references)
+        notes = [warning for build in builds for warning in build.warnings()]
+        if any(build.digest == record.subject.digest for build in record.references):
             notes.append("both sides run the same build: their programs are identical")
-        return RunRecord(
-            tool=version("pytest-pgaio"),
-            started=datetime.now(UTC).isoformat(timespec="seconds"),
-            command=selected.command,
-            profile=options.profile.name,
-            options=options.recorded(),
-            machine=machine.describe(hosts.workspace.path, options.testbed, str(options.disk)),
-            subject=subject,
-            references=references,
-            reference_requested=bool(references) or options.builds_only,
-            storage=options.storage.name if options.storage else None,
-            latency=options.disk.latency,
-            memory_cap_mb=options.memory,
-            servers={
-                label: text for host in hosts.hosts for label, text in host.describe().items()
-            },
-            prices=dict(options.price),
-            strict=options.strict,
-            updating=options.update_baselines,
-            absolute=options.absolute,
-            share=selected.share,
-            shard=selected.shard,
-            notes=[*notes, *selected.notes, *self._context.notes],
+        hosts = self.context.hosts.hosts
+        described = {
+            "options": options.recorded(),
+            "reference_requested": bool(record.references) or options.builds_only,
+            "servers": {label: text for host in hosts for label, text in host.describe().items()},
+            "prices": dict(options.price),
+            "strict": options.strict,
+            "updating": options.update_baselines,
+            "absolute": options.absolute,
+            "share": selection.share,
+            "shard": selection.shard,
+            "left_out": dict(selection.left_out),
+            "notes": [*notes, *selection.notes, *record.notes],
+        }
+        self.record = record.model_copy(update=described)
+
+    def _policy(self, gate: str) -> Policy:
+        options = self._options
+        given = for_gate(options.accept, gate)
+        acceptance = Acceptance(ratio=given[0], reason=given[1]) if given else None
+        return Policy(options.strict, options.update_baselines, acceptance)
+
+    def _terms(self, gate: str) -> Terms:
+        options, share = self._options, self._selection.share
+        if gate not in self._selection.names:
+            # No share was kept for it, so these halve.
+            self.unforeseen += 1
+            share *= 2 ** min(self.unforeseen, 30)
+        least = options.profile.baseline_pairs if options.update_baselines else 0
+        return Terms(
+            RUN_ALPHA / share,
+            for_gate(options.bound, gate),
+            for_gate(options.build_bound, gate),
+            for_gate(options.stored_bound, gate),
+            max(least, options.min_pairs),
+            options.max_pairs,
+            options.update_baselines,
+            options.absolute,
         )
 
     def _reference_for(self, entry: Entry | None) -> Implied:
@@ -234,21 +248,25 @@ class Run:
             record.notes.append(implied.gap)
         return implied
 
-    def _admit(self, case: Case) -> None:
-        """Called just before a gate's first round."""
+    def _admit(self, case: GateCase) -> GateCase:
+        """Called just before a gate's first round, when the exact gates have had their say."""
         plan, record = case.plan, self.record
         if case.reference and case.host.same_for_all_builds:
             raise NothingToCompare(case.host.same_for_all_builds)
-        self._context.require(plan.setup)
+        self.context.require(plan.setup)
         sides = [(case.subject, plan.against)] if isinstance(plan.against, Setup) else []
         sides += [(case.reference, plan.setup)] if case.reference else []
         for build, setup in sides if case.host.on_this_machine else ():
-            if cause := self._context.hosts.local.unavailable(build, setup.method):
-                raise Lacking(f"{setup} is unavailable: {cause}", build.info.digest)
-        elapsed = time.time() - self._launched
-        record.first_sample_seconds = record.first_sample_seconds or elapsed
-        if not KINDS[plan.kind].exact:
-            record.first_timed_seconds = record.first_timed_seconds or elapsed
+            if cause := self.context.hosts.local.unavailable(build, setup.method):
+                error = OverLimit if build is case.subject else Lacking
+                raise error(f"{setup} is unavailable: {cause}", build.info.digest)
+        record.first_sample_seconds = record.first_sample_seconds or self.elapsed
+        if KINDS[plan.kind].exact:
+            return case
+        record.first_timed_seconds = record.first_timed_seconds or self.elapsed
+        exact = [(self._cases[g.id], g) for g in record.gates if g.exact and g.id in self._cases]
+        unchanged = not self._options.strict and counts_unchanged(case, exact)
+        return replace(case, terms=replace(case.terms, counts_unchanged=unchanged))
 
     def _parameters(self, plan: Plan) -> dict[str, object]:
         against = plan.against

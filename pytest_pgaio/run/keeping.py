@@ -4,10 +4,9 @@ import os
 import secrets
 import shlex
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
-from ..servers.host import Host, Variant
+from ..servers.host import Variant
 from ..servers.local_host import LocalHost
 from ..servers.logs import file_stem
 from ..servers.scripts import client
@@ -16,12 +15,14 @@ from ..system.errors import PgaioError
 from ..workloads.maintenance import EXTENSIONS, Maintenance
 from ..workloads.pgbench_script import PgbenchScript
 from ..workloads.query import Reader
+from .case import GateCase
 
 LONGEST_SOCKET_FOLDER = 90
 
 
-def keep_clusters(host: Host, variants: Sequence[Variant]) -> list[str]:
+def keep_clusters(case: GateCase) -> list[str]:
     """Returns shell lines that start each side, connect to it and stop it."""
+    host, variants = case.host, case.variants(timed=False)
     if not isinstance(host, LocalHost):
         return []
     name = f"{file_stem(variants[0].gate)[:32]}-{secrets.token_hex(2)}"

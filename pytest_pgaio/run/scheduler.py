@@ -1,4 +1,4 @@
-"""Which gate gets the next rounds.
+"""Which task gets the next rounds.
 
 The order may depend on everything seen so far. Each check's error bounds hold whenever it stops and
 however long it pauses, so they hold under any such order.
@@ -34,11 +34,17 @@ class Standing:
     suspicion: float = 0
     """Above 0, it stands over a bound."""
     rounds_to_go: float = math.inf
+    fewest_rounds: float = 0
+    """What it still needs even if it is lucky."""
     owed: bool = False
     """It needs more rounds whatever the budget."""
+    preferred: bool = False
+    """It runs changed code, so it gets the budget first."""
+    even: bool = False
+    """It seeks no verdict. Such tasks share the time evenly, and stop when that is up."""
 
 
-class Task(Protocol):
+class Resumable(Protocol):
     @property
     def standing(self) -> Standing | None:
         """None once it needs no more rounds."""
@@ -47,11 +53,11 @@ class Task(Protocol):
         """Take up to this many rounds."""
 
 
-T = TypeVar("T", bound=Task)
+T = TypeVar("T", bound=Resumable)
 
 
 class Scheduler:
-    """Shares a run's time among its timed gates."""
+    """Shares a run's time among its timed tasks."""
 
     def __init__(
         self, seconds: float, gates: int, clock: Callable[[], float] = time.monotonic
@@ -72,18 +78,21 @@ class Scheduler:
                 del spent[task]
                 yield task
             standings = {task: standing for task in spent if (standing := task.standing)}
-            if self.left <= reserve:
-                standings = {task: s for task, s in standings.items() if _goes_on_when_late(s)}
+            left = self.left - reserve
+            standings = {t: s for t, s in standings.items() if _goes_on(s, spent[t], left)}
             if not standings:
                 break
             task = min(standings, key=lambda task: _priority(standings[task], spent[task]))
             watch()
             started = self._clock()
-            task.advance(TURN if standings[task].rounds else 1)
+            standing = standings[task]
+            task.advance(TURN if standing.rounds and not standing.even else 1)
             seconds = self._clock() - started
+            if not standing.rounds and task.standing and task.standing.even:
+                continue  # The first round copies the data, which is no sampling.
             spent[task] += seconds
             # What a suspect takes past its share is not held against the gates to come.
-            floor = min(reserve, self.left) if standings[task].suspicion > 0 else 0
+            floor = min(reserve, self.left) if standing.suspicion > 0 else 0
             self.left = max(floor, self.left - seconds)
         yield from spent
 
@@ -94,19 +103,27 @@ class Scheduler:
         return self.left * (1 - min(2 * tasks, (self._gates + tasks) / 2) / self._gates)
 
 
-def _goes_on_when_late(standing: Standing) -> bool:
-    return standing.owed or standing.rounds < GREEN_PAIRS or standing.suspicion > 0
+def _goes_on(standing: Standing, seconds: float, left: float) -> bool:
+    """`seconds` is what it has taken, and `left` is what all tasks may still take."""
+    if standing.even:
+        return left > 0
+    if standing.owed or standing.rounds < GREEN_PAIRS or standing.suspicion > 0:
+        return True
+    return left > 0 and standing.fewest_rounds * seconds / standing.rounds <= left
 
 
-def _priority(standing: Standing, seconds: float) -> tuple[int, float]:
+def _priority(standing: Standing, seconds: float) -> tuple[int, bool, float]:
     """The lowest goes first."""
+    waits = not standing.preferred
     if standing.suspicion > ALARM and standing.rounds < RED_PAIRS:
-        return 0, -standing.suspicion
+        return 0, False, -standing.suspicion
     if not standing.rounds:
-        return 1, 0
+        return 1, waits, 0
+    if standing.even:
+        return 3, waits, seconds
     if standing.rounds < (RED_PAIRS if standing.suspicion > 0 else FAIR_PAIRS):
-        return 2, -standing.suspicion
-    return 3, standing.rounds_to_go * seconds / standing.rounds
+        return 2, waits and standing.suspicion <= 0, -standing.suspicion
+    return 3, waits, standing.rounds_to_go * seconds / standing.rounds
 
 
 def side_by_side(

@@ -48,10 +48,8 @@ class StoredBaselines:
         stored = self._baselines.build_of(entry)
         return implied_reference(self._cache, stored, self._subject) if stored else Implied()
 
-    def lack(self, gate: str, entry: Entry | None, testbed: str) -> str:
+    def lack(self, gate: str, entry: Entry | None) -> str:
         """What is missing, should the gate find no baseline that it can use."""
-        if entry and testbed in entry.testbeds:
-            return "its baseline is outdated"
         if entry:
             return "no baseline for this testbed"
         if self._entries[gate]:

@@ -15,7 +15,16 @@ from psycopg.sql import SQL, Identifier
 
 from ..builds.build import Build
 from ..disks.plain import Disk
-from ..system.errors import BadFile, BuildFault, Lacking, PgaioError, Unavailable, Undecided, tail
+from ..system.errors import (
+    BadFile,
+    BuildFault,
+    Lacking,
+    OverLimit,
+    PgaioError,
+    Unavailable,
+    Undecided,
+    tail,
+)
 from . import pagecache, reaper
 from .availability import NO_LOCKED_MEMORY, io_uring_cause, is_over_a_limit, raise_soft_limits
 from .base import Server
@@ -285,7 +294,7 @@ class LocalServer(Server):
         if not self._started and self._is_large() and is_over_a_limit(self._log_text()):
             many = self.launch.settings["max_connections"]
             lack = f"this machine's limits do not allow {many} connections: {cause}"
-            return Lacking(lack, self.launch.build.info.digest)
+            return OverLimit(lack, self.launch.build.info.digest)
         text = f"{self.launch.setup}: {cause}\n  server log:\n{tail(self._log_text())}"
         if not self._started:
             return BuildFault(text, self.launch.build.info.digest)

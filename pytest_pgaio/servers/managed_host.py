@@ -7,7 +7,7 @@ from functools import cached_property
 from ..builds.build import Build, ask
 from ..builds.conda import provision
 from ..record.gate import Side
-from ..record.sample import Metric
+from ..record.measures import Metric
 from ..system.errors import Unavailable
 from ..verdict import wording
 from ..workloads.base import Workload

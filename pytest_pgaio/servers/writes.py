@@ -2,7 +2,7 @@
 
 import time
 
-from ..record.sample import Metric
+from ..record.measures import Metric
 from .base import Server
 
 QUIET = {"bgwriter_lru_maxpages": "0"}

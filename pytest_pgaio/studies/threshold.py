@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Mapping
 
 from ..record.gate import CONTROL, SUBJECT
+from ..record.measures import Metric
 from ..record.run import RunRecord
-from ..record.sample import Metric
 from .grid_file import Grid, Result
 
 BOUND = 1.10

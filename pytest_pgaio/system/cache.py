@@ -23,7 +23,7 @@ PROGRAM_KINDS = ("builds", "tools")
 """Under root, servers run as another user, who must reach these and nothing else."""
 OPEN_KINDS = (*PROGRAM_KINDS, "kept")
 """Others may pass through these. A kept cluster belongs to the servers' user."""
-CHANGING_KINDS = ("sources", "kept")
+CHANGING_KINDS = ("sources", "counts", "kept")
 """Entries of these kinds are working folders. All others never change once they are made."""
 DEFAULT_LIMIT_MB = 10 * 1024
 

@@ -25,7 +25,11 @@ class BuildFault(PgaioError):
 
 
 class Lacking(BuildFault, Unavailable):
-    """It lacks a feature, or this machine's limits do not allow it."""
+    """It lacks a feature."""
+
+
+class OverLimit(Lacking):
+    """No build can do it on this machine, or with the options that it was compiled with."""
 
 
 class BadFile(PgaioError):

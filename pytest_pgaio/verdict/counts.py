@@ -1,115 +1,172 @@
-"""Judging one count of instructions and system calls against another, and saying what changed."""
+"""Judging exact counts against those of another side, measure by measure."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
 
-from ..record.counts import Change, Counted, Counts, Mover
-from . import blame
+from ..record.counts import Change, Counted, Counts
+from ..record.gate import Basis, Finding
+from ..record.measures import MEASURES, Measure, Metric, measure_of
+from . import blame, wording
 
-BOUND = 1.02
-REPORTED = 0.005
-RECORDED = 60
-"""The run record keeps so many of a gate's functions."""
-SYSTEM_CALL_BOUND = 1.05
-SYSTEM_CALL_FLOOR = 8
-"""So many more system calls are never a change. A short statement makes only a handful."""
+RECORDED = 40
+"""The run record keeps so many of a measure's functions."""
+FAR = 3
+"""A run that is so many tolerances worse is no noise, once it has happened twice."""
 
-
-def compare(old: Counts, new: Counts, bound: float | None = BOUND) -> list[Change]:
-    """The change in instructions, and that in system calls.
-
-    Nothing is judged without a bound, or across toolchains. A bound that is looser than that of
-    the system calls holds for them too.
-    """
-    instructions = Change(
-        measure="instructions", before=old.instructions, after=new.instructions, outcome=None
-    )
-    system_calls = Change(
-        measure="system calls", before=old.system_calls, after=new.system_calls, outcome=None
-    )
-    if bound and old.toolchain == new.toolchain:
-        instructions.outcome = _judge(
-            instructions, old.more_instructions, new.more_instructions, bound, 0
-        )
-        system_calls.outcome = _judge(
-            system_calls,
-            old.more_system_calls,
-            new.more_system_calls,
-            max(bound, SYSTEM_CALL_BOUND),
-            SYSTEM_CALL_FLOOR,
-        )
-    if _is_reported(instructions, 0):
-        instructions.movers = blame.instruction_movers(old, new)
-    if _is_reported(system_calls, SYSTEM_CALL_FLOOR):
-        system_calls.movers = blame.system_call_movers(old, new)
-    return [instructions, system_calls]
+Runs = Sequence[Counts]
 
 
-def counted(ours: Counts, theirs: Counts | None, against: str, bound: float | None) -> Counted:
+def combined(runs: Runs) -> Counts:
+    """The typical run, with the range of each total that differed between them."""
+    totals, ranges = {}, {}
+    for name in _measures_in(runs):
+        values = sorted(run.totals.get(name, 0) for run in runs)
+        totals[name] = values[(len(values) - 1) // 2]
+        if values[0] != values[-1]:
+            ranges[name] = (values[0], values[-1])
+    typical = min(runs, key=lambda run: sum(run.totals.get(n) != totals[n] for n in totals))
+    return typical.model_copy(update={"totals": totals, "ranges": typical.ranges | ranges})
+
+
+def with_bound(bound: float | None) -> dict[str, Measure]:
+    """The rows that a bound on instructions changes. A loose one holds for all other measures."""
+    if not bound:
+        return {}
+    return {
+        name: row.with_bound(bound)
+        for name, row in MEASURES.items()
+        if name == Metric.INSTRUCTIONS or bound > row.bound
+    }
+
+
+def compare(old: Runs, new: Runs, moved: Mapping[str, Measure] | None = None) -> list[Change]:
+    """Each measure that both sides have. `moved` goes over the rows of the table."""
+    shared = [name for name in _measures_in(new) if name in _measures_in(old)]
+    rows = {name: (moved or {}).get(name) or measure_of(name) for name in shared}
+    changes = {name: _change(row, old, new) for name, row in rows.items()}
+    for name, change in changes.items():
+        later = changes.get(rows[name].put_off_as)
+        if later and rows[later.measure].loss(later.before, later.after) > 1:
+            change.gain = False
+        if change.reported:
+            sides = _nearest(old, name, change.before), _nearest(new, name, change.after)
+            change.movers = blame.culprits(*sides, name)
+    return list(changes.values())
+
+
+def counted(
+    ours: Runs, theirs: Runs, against: str, moved: Mapping[str, Measure] | None = None
+) -> Counted:
     """The comparison for the run record. It keeps a call graph only where something changed."""
-    result = Counted(subject=ours.trimmed(RECORDED), against=against, bound=bound)
+    new = combined(ours)
+    result = Counted(subject=new.trimmed(RECORDED), against=against)
+    if new.toolchain:
+        result.bound = {**MEASURES, **(moved or {})}[Metric.INSTRUCTIONS].bound
     if not theirs:
         return result
-    result.other, result.changes = theirs.trimmed(0), compare(theirs, ours, bound)
-    if theirs.toolchain == ours.toolchain and any(change.movers for change in result.changes):
-        moved = blame.instruction_changes(theirs, ours)
-        largest = sorted(moved, key=lambda name: (-abs(moved[name]), name))[:RECORDED]
-        result.moved = {name: moved[name] for name in largest}
-        if ours.instructions < theirs.instructions and theirs.whole:
-            result.other = theirs.trimmed(RECORDED, graph=True)
+    old = combined(theirs)
+    result.other, result.changes = old.trimmed(0), compare(theirs, ours, moved)
+    if new.calls and any(change.movers for change in result.changes):
+        changes = blame.part_changes(old, new, Metric.INSTRUCTIONS)
+        largest = sorted(changes, key=lambda name: (-abs(changes[name]), name))[:RECORDED]
+        result.moved = {name: changes[name] for name in largest}
+        if new.totals[Metric.INSTRUCTIONS] < old.totals[Metric.INSTRUCTIONS] and old.whole:
+            result.other = old.trimmed(RECORDED, graph=True)
         else:
-            result.subject = ours.trimmed(RECORDED, graph=True)
+            result.subject = new.trimmed(RECORDED, graph=True)
     return result
 
 
-def toolchain_gap(old: Counts, new: Counts, against: str) -> str:
-    before, after = old.toolchain.split("; "), new.toolchain.split("; ")
-    theirs = "; ".join(part for part in before if part not in after)
-    ours = "; ".join(part for part in after if part not in before)
-    return (
-        f"counts are not judged across toolchains, and the {against} counts are from {theirs} "
-        f"while these are from {ours}"
+def findings(basis: Basis, changes: Sequence[Change]) -> list[Finding]:
+    """One for each measure that is over its bound, or else one for the whole gate."""
+    judged = [change for change in changes if change.outcome]
+    if over := [change for change in judged if _is_over(change)]:
+        return [_finding(basis, change) for change in over]
+    if not any(change.outcome == "pass" for change in judged):
+        return [Finding(basis=basis, outcome="inconclusive", text="no count repeated")]
+    return [Finding(basis=basis, outcome="pass", text=wording.change_sentence(judged[0]))]
+
+
+def notes(changes: Sequence[Change]) -> list[str]:
+    """What did not decide the gate, and is still worth knowing."""
+    found = []
+    for change in (change for change in changes if not _is_over(change)):
+        text = wording.change_sentence(change)
+        measure = measure_of(change.measure)
+        if change.gain:
+            found.append(f"improved: {text}")
+        elif change.outcome == "inconclusive":
+            found.append(f"not judged, since it did not repeat: {text}")
+        elif change.outcome and change.reported and measure.loss(change.before, change.after) > 0:
+            found.append(f"within its bound: {text}")
+        elif change.outcome and change.reported:
+            found.append(f"no gain, since more is left for later: {text}")
+    return found
+
+
+def _change(measure: Measure, old: Runs, new: Runs) -> Change:
+    """A verdict must hold for any run of one side against any run of the other."""
+    theirs, ours = _best_first(measure, old), _best_first(measure, new)
+    before, after = (values[(len(values) - 1) // 2] for values in (theirs, ours))
+    change = Change(measure=str(measure.name), before=before, after=after, outcome="pass")
+    least_loss, most_loss = measure.loss(theirs[-1], ours[0]), measure.loss(theirs[0], ours[-1])
+    far_worse = [value for value in ours if measure.loss(theirs[-1], value) > FAR]
+    if not measure.judged or old[0].toolchain != new[0].toolchain:
+        change.outcome = None
+    elif least_loss > 1:
+        change.outcome = "fail"
+    elif not measure.raced and len(far_worse) > 1 and _repeated(measure, theirs):
+        change.outcome, change.after = "fail", far_worse[0]
+        change.bad_runs = (len(far_worse), len(ours))
+    elif most_loss > 1 and not measure.raced and not _both_repeated(measure, theirs, ours):
+        change.outcome = "inconclusive"
+    if change.outcome:
+        # A gain is worth naming from the size at which the table reports it, whatever the bound.
+        usual = measure_of(measure.name)
+        change.gain = usual.loss(theirs[0], ours[-1]) < -usual.reported
+        grew = usual.loss(theirs[-1], ours[0]) > usual.reported
+        change.reported = change.outcome == "fail" or change.gain or grew
+    return change
+
+
+def _is_over(change: Change) -> bool:
+    """It failed, or it varies and its typical run is over the bound."""
+    if change.outcome == "inconclusive":
+        return measure_of(change.measure).is_worse(change.before, change.after)
+    return change.outcome == "fail"
+
+
+def _finding(basis: Basis, change: Change) -> Finding:
+    text = wording.change_sentence(change)
+    if change.outcome == "inconclusive":
+        text = f"the counts vary from run to run, and reach over the bound: {text}"
+    return Finding(
+        basis=basis,
+        outcome=change.outcome,
+        text=text,
+        over_bound=True,
+        times_worse=measure_of(change.measure).times_worse(change.before, change.after),
+        cause=change.movers[0].function if change.movers else change.measure,
     )
 
 
-def further_movers(changes: Sequence[Change], told: int = 1) -> list[str]:
-    """Those that `describe` leaves out."""
-    return [f"{c.measure}: {describe_mover(mover)}" for c in changes for mover in c.movers[told:]]
+def _measures_in(runs: Runs) -> list[str]:
+    return list(dict.fromkeys(name for run in runs for name in run.totals))
 
 
-def describe(change: Change, movers: int = 1) -> str:
-    """Such as `+6.6% instructions: f +64,659, called from g (800 -> 1,600 calls)`."""
-    if change.measure == "instructions":
-        size = f"{change.after / change.before - 1:+.1%} instructions".replace("-0.0%", "+0.0%")
-    else:
-        size = f"{change.before:,} -> {change.after:,} system calls"
-    named = "; ".join(map(describe_mover, change.movers[:movers]))
-    return f"{size}: {named}" if named else size
+def _best_first(measure: Measure, runs: Runs) -> list[float]:
+    """A count from a file stands for several runs, of which it keeps the ends."""
+    values = [run.totals.get(measure.name, 0) for run in runs]
+    values += [end for run in runs for end in run.ranges.get(measure.name, ())]
+    return sorted(values, reverse=not measure.more_is_worse)
 
 
-def describe_mover(mover: Mover) -> str:
-    text = f"{mover.function} {mover.change:+,}"
-    if not mover.callers:
-        return text
-    known = [times for times in (mover.calls_before, mover.calls_after) if times is not None]
-    calls = " -> ".join(f"{times:,}" for times in dict.fromkeys(known))
-    calls += " call" if calls == "1" else " calls"
-    return " under ".join([f"{text}, called from {mover.callers[0]} ({calls})", *mover.callers[1:]])
+def _repeated(measure: Measure, values: Sequence[float]) -> bool:
+    return measure.repeats(min(values), max(values))
 
 
-def _judge(
-    change: Change, more_before: int, more_after: int, bound: float, floor: int
-) -> Literal["pass", "fail", "inconclusive"]:
-    """Where runs differ, the verdict must hold for any run of one side and any of the other."""
-
-    def over(before: int, after: int) -> bool:
-        return after > before * bound and after - before > floor
-
-    if over(change.before + more_before, change.after):
-        return "fail"
-    return "inconclusive" if over(change.before, change.after + more_after) else "pass"
+def _both_repeated(measure: Measure, theirs: Sequence[float], ours: Sequence[float]) -> bool:
+    return _repeated(measure, theirs) and _repeated(measure, ours)
 
 
-def _is_reported(change: Change, floor: int) -> bool:
-    size = abs(change.after - change.before)
-    return change.outcome == "fail" or (size >= REPORTED * change.before and size > floor)
+def _nearest(runs: Runs, name: str, total: float) -> Counts:
+    return min(runs, key=lambda run: abs(run.totals.get(name, 0) - total))

@@ -8,11 +8,11 @@ with a chance of at most alpha. That holds whenever we stop, and however heavy t
 """
 
 import math
+import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
-Outcome = Literal["pass", "fail", "inconclusive"]
+from ..record.counts import Outcome
 
 FALSE_PASS = 0.05
 # (scale of a log-ratio, stake). Wealth is split over a quiet machine, a noisy one, and one
@@ -95,6 +95,24 @@ class SequentialTest:
                 whole = math.log(len(BETS) / target) / best * len(self.logs)
                 needed.append(max(1, math.ceil(whole) - len(self.logs)))
         return min(needed, default=None)
+
+    def fewest_pairs_to_settle(self) -> float:
+        """The same, should the ratio lie a standard error further from the bound than it seems."""
+        if len(self.logs) < 2:
+            return 1
+        excesses = [value - math.log(self.bound) for value in self.logs]
+        luck = statistics.stdev(excesses) / math.sqrt(len(excesses))
+        sides = (
+            (self._over, self.alpha, [excess - SLACK + luck for excess in excesses]),
+            (self._under, FALSE_PASS, [luck - excess for excess in excesses]),
+        )
+        needed = [math.inf]
+        for wealths, target, hoped in sides:
+            for wealth, (scale, stake) in zip(wealths, BETS, strict=True):
+                gain = statistics.fmean(math.log1p(stake * math.tanh(x / scale)) for x in hoped)
+                if gain > 0:
+                    needed.append((math.log(len(BETS) / target) - wealth) / gain)
+        return max(1, min(needed))
 
 
 def estimate(logs: Sequence[float], error: float = FALSE_PASS) -> tuple[float, float, float]:

@@ -1,9 +1,10 @@
 """Change points: cutting a series into stretches that each keep one level.
 
 The fit is the Potts model with absolute errors (Friedrich, Kempe, Liebscher and Winkler 2008,
-"Complexity penalized M-estimation"), as solved by airspeed velocity. A level is a median, so a
-stray run hardly moves it. The solver can choose the price of a cut by itself, but then takes a
-slow climb for correlated noise, so the price is set here from what is known about the noise.
+"Complexity penalized M-estimation"), solved by the Viterbi algorithm over the values that occur
+(Storath, Weinmann and Unser 2017, "Jump-penalized least absolute values estimation of scalar or
+circle-valued signals"). A level is a median, so a stray run hardly moves it. The price of a cut
+is set from what is known about the noise.
 """
 
 import math
@@ -11,7 +12,7 @@ import statistics
 from collections.abc import Sequence
 from itertools import pairwise
 
-from asv.step_detect import solve_potts_approx
+import numpy as np
 
 RESOLUTION = 0.002
 """Exact counts that differ by less than this share are the same. They repeat within half of it."""
@@ -43,5 +44,19 @@ def noisy_levels(ratios: Sequence[float], errors: Sequence[float]) -> list[range
 def _fit(values: list[float], price: float) -> list[range]:
     if max(values) - min(values) <= RESOLUTION:
         return [range(len(values))]
-    ends, _, _ = solve_potts_approx(values, [1] * len(values), gamma=price)
-    return [range(start, end) for start, end in pairwise([0, *ends])]
+    # A median is one of the values, and those that are much closer than the price are alike.
+    grain = price / 50
+    levels = np.unique(np.round(np.array(values) / grain)) * grain
+    # For each level: the least cost of a fit that ends on it, and where its last stretch starts.
+    costs, starts = np.zeros(len(levels)), np.zeros(len(levels), dtype=int)
+    best, best_starts = 0, []
+    for place, value in enumerate(values):
+        with_a_cut = costs[best] + price
+        starts[costs > with_a_cut] = place
+        costs = np.minimum(costs, with_a_cut) + np.abs(levels - value)
+        best = int(costs.argmin())
+        best_starts.append(int(starts[best]))
+    cuts = [len(values)]
+    while cuts[-1]:
+        cuts.append(best_starts[cuts[-1] - 1])
+    return [range(start, end) for start, end in pairwise(reversed(cuts))]

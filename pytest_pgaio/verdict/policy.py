@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..record.gate import REFERENCE, Evidence, Finding, GateRecord, Reason, Verdict
+from ..record.gate import REFERENCE, Acceptance, Evidence, Finding, GateRecord, Reason, Verdict
 from ..record.run import RunRecord
 
 RUN_ALPHA = 0.01
@@ -14,8 +14,7 @@ EXIT_TOO_LITTLE = 10
 class Policy:
     strict: bool = False
     recording: bool = False
-    accepted: str | None = None
-    """The user's reason for accepting this gate's change."""
+    acceptance: Acceptance | None = None
     noise_counts: bool = True
     """False where the servers run on another machine."""
 
@@ -37,6 +36,7 @@ class Conclusion:
         "nothing decided",
         "no reference",
         "missed",
+        "patch not run",
         "nothing timed",
         "over bound",
         "many inconclusive",
@@ -83,12 +83,13 @@ def _rule(finding: Finding, evidence: Evidence, policy: Policy) -> tuple[Verdict
         return "skipped", Reason(code="unjudged", text=text, detail="; ".join(evidence.gaps[-1:]))
     if finding.outcome == "pass":
         return "pass", Reason(code="found", text=text)
-    if finding.basis == "outdated":
-        return "skipped", Reason(code="outdated", text=text)
     if finding.basis == "elsewhere":
         return "inconclusive", Reason(code="elsewhere", text=text)
-    if finding.outcome == "fail" and finding.acceptable and policy.accepted:
-        return "pass", Reason(code="accepted", text=text, detail=policy.accepted)
+    acceptance = policy.acceptance
+    if acceptance and acceptance.covers(finding.times_worse):
+        return "pass", Reason(code="accepted", text=text, detail=acceptance.reason)
+    if acceptance and finding.times_worse and finding.outcome == "fail":
+        text += f", which is past the accepted {acceptance.ratio:g}x"
     busy = policy.noise_counts and evidence.noisy
     if finding.outcome == "fail" and finding.needs_free_cores and busy:
         held_to = "this bound" if finding.basis == "fixed" else "its baseline"
@@ -98,6 +99,8 @@ def _rule(finding: Finding, evidence: Evidence, policy: Policy) -> tuple[Verdict
 
 def conclude(run: RunRecord) -> Conclusion:
     """The run's exit code, and its cause."""
+    if run.comparison:
+        return _conclude_comparison(run)
     if failed := _with(run.gates, "fail"):
         return Conclusion(1, "failed", failed)
     if errored := _with(run.gates, "error"):
@@ -112,6 +115,17 @@ def conclude(run: RunRecord) -> Conclusion:
     return Conclusion(0, "recorded" if run.updating else "passed")
 
 
+def _conclude_comparison(run: RunRecord) -> Conclusion:
+    """A cell needs an interval. That may be wider than the precision."""
+    if not run.finished:
+        return Conclusion(2, "unfinished")
+    if errored := _with(run.gates, "error"):
+        return Conclusion(1, "errored", errored)
+    if bare := tuple(gate.name for gate in run.gates if not any(c.ratio.high for c in gate.checks)):
+        return Conclusion(EXIT_TOO_LITTLE, "nothing decided", bare)
+    return Conclusion(0, "passed")
+
+
 def _too_little(run: RunRecord) -> Conclusion | None:
     if over := tuple(gate.name for gate in run.gates if _stands_over_its_bound(gate)):
         return Conclusion(EXIT_TOO_LITTLE, "over bound", over)
@@ -121,8 +135,10 @@ def _too_little(run: RunRecord) -> Conclusion | None:
         return Conclusion(EXIT_TOO_LITTLE, "no reference")
     if missed := tuple(gate.name for gate in run.gates if gate.missed):
         return Conclusion(EXIT_TOO_LITTLE, "missed", missed)
+    if run.patch and run.patch.storage_changed and not run.patch.storage_ran:
+        return Conclusion(EXIT_TOO_LITTLE, "patch not run")
     # Exact gates are nearly always decided, and must not mask undecided timed ones.
-    timed = [gate for gate in run.gates if not gate.exact and not _is_moot(gate)]
+    timed = [gate for gate in run.gates if not gate.exact and not _has_nothing_to_compare(gate)]
     if timed and not _with(timed, "pass"):
         return Conclusion(EXIT_TOO_LITTLE, "nothing timed", tuple(gate.name for gate in timed))
     for gates in (timed, [gate for gate in run.gates if gate.exact]):
@@ -138,10 +154,9 @@ def _with(gates: list[GateRecord], verdict: Verdict) -> tuple[str, ...]:
 
 def _stands_over_its_bound(gate: GateRecord) -> bool:
     return gate.verdict == "inconclusive" and any(
-        finding.over_bound and finding.outcome != "pass" and finding.basis != "outdated"
-        for finding in gate.findings
+        finding.over_bound and finding.outcome != "pass" for finding in gate.findings
     )
 
 
-def _is_moot(gate: GateRecord) -> bool:
+def _has_nothing_to_compare(gate: GateRecord) -> bool:
     return gate.fault is not None and gate.fault.kind == "moot" and not gate.gaps

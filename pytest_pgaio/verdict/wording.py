@@ -1,9 +1,11 @@
 """How figures and checks are worded, in failure messages and in every report."""
 
 import math
+from collections.abc import Sequence
 
-from ..record.gate import REFERENCE, SUBJECT, Check, CounterCheck, Estimate, Evidence
-from ..record.sample import Metric
+from ..record.counts import Change, Culprit
+from ..record.gate import REFERENCE, SUBJECT, Check, Estimate, Evidence, Reason
+from ..record.measures import Metric, measure_of
 from .precision import Interval
 
 RECORD_WITH = "; record one with: "
@@ -12,6 +14,25 @@ MEDIANS_DIFFER = (
     "the ratio compares the sides round by round, so under noise it differs from that of the "
     "medians"
 )
+
+
+_REASONS = {
+    "found": "{text}",
+    "accepted": "accepted: {text}, because: {detail}",
+    "busy": "{text}, but the machine was too busy to be held to {detail}",
+    "elsewhere": "{text}, which is twice the worst that is stored for any testbed; "
+    "check it with --pgaio-reference, or record this machine's own baselines",
+    "recorded": "recorded {text}",
+    "unjudged": "{text}, not judged: {detail}",
+    "strict": "--pgaio-strict fails it: {text}",
+}
+
+
+def message(reasons: Sequence[Reason]) -> str:
+    """The command that records baselines is left to the run's warnings, which give it once."""
+    texts = (_REASONS[r.code].format(text=r.text, detail=r.detail) for r in reasons)
+    parts = (text.partition(RECORD_WITH)[0].strip(", :") for text in texts)
+    return "; ".join(dict.fromkeys(filter(None, parts)))
 
 
 def seconds(value: float) -> str:
@@ -36,22 +57,22 @@ def interval(ratio: Estimate) -> str:
     return f"{ratio.low:.2f} to {ratio.high:.2f}"
 
 
-def change(ratio: float, low: float, high: float | None, precision: float = 0.02) -> str:
+def speed_change(ratio: float, low: float, high: float | None, precision: float = 0.02) -> str:
     """A ratio of costs, such as `24% faster (22 to 26%)`. The ends are rounded outward."""
     if high is None or high == math.inf:
         return "not settled (few rounds)"
     finding = Interval(ratio, low, high).finding(precision)
     if finding == "within":
         return f"within {100 * precision:g}%"
-    value, low, high = (round(100 * (end - 1), 9) for end in (ratio, low, high))
+    middle, low, high = (round(100 * (end - 1), 9) for end in (ratio, low, high))
     if finding == "unsettled":
         return f"not settled ({math.floor(low):+} to {math.ceil(high):+}%)"
     if finding == "faster":
-        value, low, high = -value, -high, -low
+        middle, low, high = -middle, -high, -low
     digits = 1 if high < 10 or low < 1 else 0
     scale = 10**digits
     low, high = math.floor(low * scale) / scale, math.ceil(high * scale) / scale
-    return f"{value:.{digits}f}% {finding} ({low:.{digits}f} to {high:.{digits}f}%)"
+    return f"{middle:.{digits}f}% {finding} ({low:.{digits}f} to {high:.{digits}f}%)"
 
 
 def other_side(gate: Evidence, check: Check) -> str:
@@ -74,25 +95,74 @@ def headings(gate: Evidence, against: str) -> list[str]:
 def check_sentence(gate: Evidence, check: Check) -> str:
     """Such as `1.48x sync (1.39 to 1.57), bound 1.30x`."""
     text = f"{check.ratio.value:.2f}x {other_side(gate, check)} ({interval(check.ratio)})"
-    if check.bound:
+    if check.measure != Metric.TIME:
+        text = f"{label(check.measure)} {text}"
+    if check.cleared:
+        text += f", cleared {check.cleared:.2f}x as its counts are unchanged"
+    elif check.bound:
         text += f", bound {check.bound:.2f}x"
-    if check.kind in ("stored", "outdated") and gate.stored_ratio:
+    if check.kind == "stored" and gate.stored_ratio:
         text += f" from the stored {gate.stored_ratio.value:.2f}x"
     return text
 
 
-def counter(name: str, value: float) -> str:
-    if name == Metric.READ_SIZE:
-        return f"{figure(value / 1024)} kB"
-    return f"{value:.2f}" if name == Metric.WORKER_SHARE else figure(value)
+def label(measure: str) -> str:
+    return measure.removesuffix(", ms")
 
 
-def counter_change(name: str, before: float, after: float) -> str:
-    """Such as `reads 1,028 -> 16,394` or `128 kB -> 8 kB a read`."""
-    change = f"{counter(name, before)} -> {counter(name, after)}"
-    return f"{change} a read" if name == Metric.READ_SIZE else f"{name} {change}"
+def value(measure: str, number: float) -> str:
+    unit = measure_of(measure).unit
+    if unit == "bytes":
+        return _size(number)
+    if unit == "milliseconds":
+        return seconds(number / 1e3)
+    return f"{number:.2f}" if unit == "share" else figure(number)
 
 
-def counter_sentence(checks: list[CounterCheck], outcome: str) -> str:
-    changed = (check for check in checks if check.outcome == outcome)
-    return "; ".join(counter_change(check.name, check.expected, check.seen) for check in changed)
+def before_and_after(measure: str, before: float, after: float) -> str:
+    """Such as `reads 1,028 -> 16,394`, `128 kB -> 8 kB a read` or `+6.6% instructions`."""
+    if measure == Metric.INSTRUCTIONS and before:
+        return f"{after / before - 1:+.1%} instructions".replace("-0.0%", "+0.0%")
+    both = f"{value(measure, before)} -> {value(measure, after)}"
+    if measure.startswith("bytes a "):
+        return f"{both} {measure.removeprefix('bytes ')}"
+    return f"{label(measure)} {both}"
+
+
+def change_sentence(change: Change, culprits: int = 1) -> str:
+    """Such as `+6.6% instructions: f +64,659, called from g (800 -> 1,600 calls)`."""
+    text = before_and_after(change.measure, change.before, change.after)
+    if change.bad_runs:
+        text += " in {} runs of {}".format(*change.bad_runs)
+    if named := [culprit_sentence(change.measure, one) for one in change.movers[:culprits]]:
+        text += f": {'; '.join(named)}"
+    return f"{text}, most of it at {change.line}" if change.line else text
+
+
+def culprit_sentence(measure: str, culprit: Culprit) -> str:
+    sign = "+" if culprit.change > 0 else "-"
+    text = f"{culprit.function} {sign}{value(measure, abs(culprit.change))}"
+    if not culprit.callers:
+        return text
+    known = [times for times in (culprit.calls_before, culprit.calls_after) if times is not None]
+    calls = " -> ".join(f"{times:,}" for times in dict.fromkeys(known))
+    calls += " call" if calls == "1" else " calls"
+    first, *further = culprit.callers
+    return " under ".join([f"{text}, called from {first} ({calls})", *further])
+
+
+def toolchain_gap(old: str, new: str, against: str) -> str:
+    before, after = old.split("; "), new.split("; ")
+    theirs = "; ".join(part for part in before if part not in after) or old
+    ours = "; ".join(part for part in after if part not in before)
+    return (
+        f"counts are not judged across toolchains; the {against} counts are from {theirs} "
+        f"while these are from {ours}"
+    )
+
+
+def _size(count: float) -> str:
+    for unit, size in (("MB", 2**20), ("kB", 2**10)):
+        if count >= size:
+            return f"{figure(count / size)} {unit}"
+    return f"{figure(count)} B"

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from ..record.sample import Metric
+from ..record.measures import Metric
 from ..servers import buffers
 from ..servers.base import Server
 from ..servers.local import LocalServer

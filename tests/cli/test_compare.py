@@ -8,15 +8,16 @@ import pytest
 from helpers import git
 from test_builds import commit, tree  # noqa: F401
 
+from pytest_pgaio.builds.select import Choice
 from pytest_pgaio.cli import main, measuring
-from pytest_pgaio.compare.entrants import Entrant
-from pytest_pgaio.compare.lineup import line_up, parse_varied
-from pytest_pgaio.kinds.timed.trial import Comparison, Trial
 from pytest_pgaio.options.table import Options
 from pytest_pgaio.record.run import read_record
 from pytest_pgaio.report.render import render
+from pytest_pgaio.run.comparison.grid import NamedWorkload, cells_of
+from pytest_pgaio.run.timed.trial import Comparison, Trial
 from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.verdict import wording
+from pytest_pgaio.workloads.base import Workload
 
 SETUP = "CREATE TABLE t AS SELECT i FROM generate_series(1, 20000) i; CREATE TABLE unread (i int);"
 # It sleeps for a hundredth of a second for each megabyte of work_mem.
@@ -131,18 +132,21 @@ def test_a_pattern_names_each_workload_once():
     parser = argparse.ArgumentParser()
     measuring.add_arguments(parser)
     given = parser.parse_args(["--gate", "scan[seq-*]", "workers_scan[seq-cold]", "tpcb[10]"])
-    names = [task.name for task in measuring.tasks_of(given, Options(), ())]
+    names = [named.name for named in measuring.workloads_of(given, Options(), ())]
     assert names == ["scan[seq-cached]", "scan[seq-cold]", "tpcb[10]"]
 
 
 def test_builds_meet_under_equal_settings_and_settings_meet_the_first(stock):
-    series = [Entrant("base", stock), Entrant("1", stock, against=("base",))]
-    series.append(Entrant("2", stock, against=("base", "1")))
-    lineup = line_up(series, [Setup("sync")], parse_varied(["debug_io_direct='', 'data,wal'"]))
-    assert lineup.contenders["2, data,wal"].settings == {"debug_io_direct": "data,wal"}
-    assert lineup.pairs[:3] == [("1, ''", "base, ''"), ("2, ''", "base, ''"), ("2, ''", "1, ''")]
-    assert len(lineup.pairs) == 6
-    alone = line_up(series[:1], [Setup("sync"), Setup("worker", 8)], {"jit": ["on", "off"]})
+    steps = {"base": None, "1": 0, "2": 1}
+    series = [Choice(stock.with_info(name=name), follows=step) for name, step in steps.items()]
+    workloads = [NamedWorkload("w", Workload())]
+    varied = measuring.axes_of(["debug_io_direct='', 'data,wal'"], "--vary", fold_case=True)
+    first, second = cells_of(workloads, series, [Setup("sync")], varied)
+    assert first.pairs == [("1, ''", "base, ''"), ("2, ''", "base, ''"), ("2, ''", "1, ''")]
+    assert second.name == "w, debug_io_direct=data,wal"
+    assert second.members["2, data,wal"].settings == {"debug_io_direct": "data,wal"}
+    setups = [Setup("sync"), Setup("worker", 8)]
+    (alone,) = cells_of(workloads, series[:1], setups, {"jit": ["on", "off"]})
     others = ["sync, off", "worker-8, on", "worker-8, off"]
     assert alone.pairs == [(name, "sync, on") for name in others]
 
@@ -159,7 +163,7 @@ def test_builds_meet_under_equal_settings_and_settings_meet_the_first(stock):
     ],
 )
 def test_a_ratio_in_words(ends, text):
-    assert wording.change(*ends) == text
+    assert wording.speed_change(*ends) == text
 
 
 @pytest.mark.parametrize(("ratio", "proven"), [(0.76, True), (1, False)])

@@ -26,6 +26,8 @@ def test_methods_and_counts_are_read_as_people_type_them():
         *(("bound", [f"load={bad}"], "above 0") for bad in ("0", "-1", "nan", "inf")),
         ("bound", ["load=1,3"], "write it like 1.25"),
         ("accept", ["scan_counters="], "NAME=VALUE"),
+        ("accept", ["instructions[*]=known +3%"], r"such as 'instructions\[\*\]=1.05:known"),
+        ("accept", ["scan=0.5:faster"], "1 or more"),
         ("size", ["scanmb=3"], "did you mean 'scan_mb'"),
         ("size", ["scan_mb=0"], "at least 1"),
         ("storage", "iops=0", "bad storage limit"),
@@ -48,6 +50,12 @@ def test_any_text_gives_options_or_a_clear_error(option, text):
     except PgaioError as error:
         result = str(error)
     assert isinstance(result, Options) or result.startswith("--")
+
+
+@pytest.mark.parametrize("text", ["1.05", "1.05x", "5%", "+5 %"])
+def test_a_bound_or_an_accepted_ratio_may_be_a_percentage(text):
+    options = parse_options({"build_bound": [f"g={text}"], "accept": [f"g={text}: a=b: c"]})
+    assert (options.build_bound, options.accept) == ({"g": 1.05}, {"g": (1.05, "a=b: c")})
 
 
 def test_the_last_matching_pattern_wins_and_brackets_are_plain():

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import pytest
 from helpers import SIZES, arm
-
-import pytest_pgaio as api
 from pytest_pgaio.kinds import KINDS
-from pytest_pgaio.kinds.base import Case, Terms
 from pytest_pgaio.kinds.counters import checks
 from pytest_pgaio.kinds.counters.probes import counted
+
+import pytest_pgaio as api
 from pytest_pgaio.record.entry import Entry
 from pytest_pgaio.run.answers import Answers
+from pytest_pgaio.run.case import Case, Terms
 from pytest_pgaio.run.plan import Plan
 from pytest_pgaio.run.task import Label, judged
 from pytest_pgaio.servers.host import Taken

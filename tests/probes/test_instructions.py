@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import pytest
-
-from pytest_pgaio import Dataset, Query, Sample, Workload
 from pytest_pgaio.kinds.instructions import counting, runs
 from pytest_pgaio.kinds.instructions.closer_look import closer_look
 from pytest_pgaio.kinds.instructions.counting import PATHS, Counter
+
+from pytest_pgaio import Dataset, Query, Sample, Workload
 from pytest_pgaio.servers.host import Variant
 from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.system.errors import PgaioError, Unavailable

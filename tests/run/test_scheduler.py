@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from simulation import BUILD, Gate, Machine, noisy
 
-from pytest_pgaio import Scan
+from pytest_pgaio import Sample, Scan, Tpcb
 from pytest_pgaio.record.entry import Entry, Timing
 from pytest_pgaio.record.gate import STEAL, Estimate
 from pytest_pgaio.run.scheduler import GREEN_PAIRS, TURN, Scheduler, Standing, side_by_side
@@ -44,28 +44,25 @@ def test_a_gate_that_is_set_aside_ends_as_if_it_had_not_been():
     assert paused.experiment.evidence() == whole.experiment.evidence()
 
 
-def test_a_ratio_without_a_bound_is_shown_after_a_few_rounds():
+def test_a_ratio_without_a_bound_gets_no_more_than_a_first_look():
     (check,) = Gate(steady(subject=3), at_most=None).advance(1000).experiment.evidence().checks
-    assert (check.outcome, check.ratio.pairs, check.ratio.value) == (None, 6, pytest.approx(3))
+    assert (check.outcome, check.ratio.pairs, check.ratio.value) == (None, 1, pytest.approx(3))
 
 
 @pytest.mark.parametrize(
-    ("testbed", "prefaulted", "ratio", "verdict"),
+    ("testbed", "ratio", "verdict"),
     [
-        ("here", True, 1.2, "pass"),
-        ("here", True, 1.8, "fail"),
-        ("here", False, 1.2, "pass"),
-        ("here", False, 1.8, "skipped"),
-        ("here", False, 2.2, "inconclusive"),
-        ("there", True, 1.8, "skipped"),
-        ("there", True, 2.2, "inconclusive"),
+        ("here", 1.2, "pass"),
+        ("here", 1.8, "fail"),
+        ("there", 1.8, "skipped"),
+        ("there", 2.2, "inconclusive"),
     ],
 )
 def test_only_a_like_ratio_can_fail_a_gate_but_any_can_stop_it_from_going_unnoticed(
-    testbed, prefaulted, ratio, verdict
+    testbed, ratio, verdict
 ):
     one = Estimate(value=1, low=0.95, high=1.05, pairs=20)
-    timing = Timing(cost=one, ratio=one, prefaulted=prefaulted)
+    timing = Timing(cost=one, ratio=one)
     entry = Entry(gate="g", parameters={}, build="a" * 16, testbeds={testbed: timing})
     gate = Gate(steady(subject=ratio), at_most=None, stored=entry).advance(1000)
     assert decide(gate.experiment.evidence(), Policy()).verdict == verdict
@@ -87,7 +84,7 @@ def test_a_regression_in_the_last_gate_is_the_first_thing_decided():
     assert min(gate.experiment.rounds for gate in gates) == 1
 
 
-@pytest.mark.parametrize(("centre", "pairs"), [(1.08, range(10, 14)), (1.12, [120])])
+@pytest.mark.parametrize(("centre", "pairs"), [(1.08, range(10, 14)), (1.12, range(60, 121))])
 def test_the_budget_stops_a_green_gate_but_not_one_that_stands_over_its_bound(centre, pairs):
     swings = itertools.cycle([centre, centre * 1.6, centre / 1.6])
     machine = Machine(lambda variant: next(swings) if variant.name == "subject" else 1)
@@ -112,6 +109,60 @@ def test_gates_that_come_one_at_a_time_share_the_budget_too():
     assert min(rounds) >= GREEN_PAIRS
     assert max(rounds) <= 2 * 60 + TURN  # Twice an even share.
     assert machine.clock() == pytest.approx(1200, abs=10 * 2 * TURN)
+
+
+def against_reference(machine, name="g", **terms):
+    return Gate(machine, name, at_most=None, reference=BUILD, **terms)
+
+
+def test_unchanged_counts_let_a_gate_pass_by_the_wider_bound_and_it_says_so():
+    def check(**terms):
+        gate = against_reference(noisy({"g": 1.0}, 0.1, 18), **terms).advance(1000)
+        return gate.experiment.evidence().checks[0]
+
+    wide, full = check(counts_unchanged=True), check()
+    assert (wide.outcome, wide.cleared, full.outcome, full.cleared) == ("pass", 1.25, "pass", None)
+    assert wide.ratio.pairs < full.ratio.pairs
+    assert check(counts_unchanged=True, build_bound=1.05).cleared is None
+
+
+def test_what_looks_over_its_bound_still_fails_at_it_though_its_counts_are_unchanged():
+    gate = against_reference(steady(subject=1.15), counts_unchanged=True).advance(1000)
+    assert gate.outcome == "fail"
+
+
+def test_the_wider_bound_is_cleared_falsely_no_more_often_than_any_other():
+    machines = (noisy({"g": 1.25}, 0.2, seed) for seed in range(100))
+    gates = [against_reference(m, counts_unchanged=True, max_pairs=20) for m in machines]
+    assert [gate.advance(20).outcome for gate in gates].count("pass") <= 5
+
+
+def test_a_gate_stops_once_the_pairs_that_are_left_cannot_settle_it():
+    swings = itertools.cycle([1.095, 1.095 * 1.3, 1.095 / 1.3])
+    gate = Gate(Machine(lambda v: next(swings) if v.name == "subject" else 1)).advance(1000)
+    assert gate.outcome == "inconclusive"
+    assert gate.experiment.rounds < 65
+
+
+def test_a_gate_that_runs_changed_code_gets_the_budget_first():
+    machine = steady(subject=1.09)
+    gates = [Gate(machine, "other"), Gate(machine, "changed", runs_changed_code=True)]
+    assert next(schedule(machine, gates)).name == "changed"
+
+
+@pytest.mark.parametrize(
+    ("clients", "stall", "verdict"), [(8, 9, "fail"), (8, 1.4, "pass"), (1, 9, "pass")]
+)
+def test_many_clients_are_also_held_to_the_references_p99(clients, stall, verdict):
+    def sample(variant):
+        return Sample(
+            cost=1, metrics={"latency p99, ms": stall if variant.name == "subject" else 1}
+        )
+
+    gate = against_reference(Machine(sample), workload=Tpcb(clients)).advance(1000)
+    decision = decide(gate.experiment.evidence(), Policy())
+    assert decision.verdict == verdict
+    assert verdict == "pass" or decision.reasons[0].text.startswith("latency p99 9.00x reference")
 
 
 def test_the_error_bounds_hold_under_the_schedule():

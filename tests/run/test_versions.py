@@ -1,4 +1,4 @@
-"""What 19 does differently, on an 18 server. benchmarks/like19.py runs a patched build."""
+"""What 19 does differently, on an 18 server."""
 
 import signal
 import threading
@@ -6,22 +6,16 @@ from dataclasses import replace
 
 import pytest
 from helpers import SIZES, SUITE, arm, wait_until
-from simulation import BUILD, Machine
-from test_counters import Replay, run_gate
+from simulation import BUILD, OTHER_BUILD, Machine, run_gate
 
 import pytest_pgaio as api
 from pytest_pgaio.builds.build import Build
-from pytest_pgaio.kinds.base import Case, Terms
-from pytest_pgaio.kinds.timed.straddle import Reads, straddle
-from pytest_pgaio.run.answers import Answers
-from pytest_pgaio.run.plan import Plan
 from pytest_pgaio.run.stored import StoredBaselines
-from pytest_pgaio.run.task import GateRun, Label
+from pytest_pgaio.run.timed.straddle import Reads, straddle
 from pytest_pgaio.servers import statistics
 from pytest_pgaio.servers.host import Taken
 from pytest_pgaio.servers.settings import Setup, configuration
 from pytest_pgaio.system.errors import Unavailable, Undecided
-from pytest_pgaio.verdict.policy import Policy
 
 
 def resize_pool(server, workers):
@@ -59,15 +53,16 @@ def test_a_threshold_gate_whose_sides_both_go_asynchronous_finds_an_inline_one(h
 
 @pytest.mark.parametrize(("losers", "kind"), [(1, "incapable"), (2, "undecided")])
 def test_a_build_that_never_goes_asynchronous_fails_only_if_the_reference_does(losers, kind):
-    reference = Build(BUILD.bindir, BUILD.info.model_copy(update={"digest": "b" * 16}))
-
     class Rules(Machine):
         def sample(self, variants):
             return [self.read(variant) for variant in variants]
 
         def read(self, variant):
-            deep = int(variant.workload.settings["effective_io_concurrency"]) > 4
-            went = deep and variant.build not in (BUILD, reference)[:losers]
+            # The rule of 19, under which the gate's first two settings both go asynchronous.
+            settings = {"io_combine_limit": "16", **variant.workload.settings}
+            deep = int(settings["effective_io_concurrency"]) > 4
+            large = int(settings["io_combine_limit"]) >= 4
+            went = (deep or large) and variant.build not in (BUILD, OTHER_BUILD)[:losers]
             if variant.workload.goes_async not in (None, went):
                 raise Undecided("the sides do not straddle the rule")
             return Taken(api.Sample(cost=1, metrics={"async threads": went}), {}, None)
@@ -76,13 +71,8 @@ def test_a_build_that_never_goes_asynchronous_fails_only_if_the_reference_does(l
         api.Scan(settings={"effective_io_concurrency": str(depth)}, goes_async=depth > 4)
         for depth in (16, 4)
     )
-    plan = Plan("timed", over, Setup("io_uring"), under, 1.1)
-    case = Case("g", plan, Rules(None), BUILD, reference, Terms(), Answers())
-    known = {"parameters": {}, "admit": lambda case: None, "gaps": [], "missed": []}
-    gate = GateRun(Label("g", "g", "timed", ""), case, Policy(), **known)
-    while gate.standing:
-        gate.advance(1)
-    fault = gate.evidence().fault
+    sides = {"setup": Setup("io_uring"), "against": under, "at_most": 1.1}
+    fault = run_gate(Rules(None), BUILD, over, kind="timed", reference=OTHER_BUILD, **sides).fault
     assert (fault.kind, "stayed inline at every depth" in fault.text) == (kind, True)
 
 
@@ -133,8 +123,9 @@ def test_cold_scans_see_whether_the_pool_grows(hosts, monkeypatch):
 
 
 @pytest.mark.parametrize(("added", "verdict"), [([2], "pass"), ([0, 1], "pass"), ([0] * 3, "fail")])
-def test_a_pool_that_never_grows_fails_without_any_baseline(stock, added, verdict):
-    gate = run_gate(Replay("I/O workers added", {}, subject=added), stock, api.PoolGrowth())
+def test_a_pool_that_never_grows_fails_without_any_baseline(added, verdict):
+    samples = (api.Sample(cost=1, metrics={"I/O workers added": n}) for n in added)
+    gate = run_gate(Machine(lambda _: next(samples)), BUILD, api.PoolGrowth())
     assert (gate.verdict, len(gate.first), gate.gaps) == (verdict, len(added), [])
 
 
@@ -144,7 +135,7 @@ def test_a_major_version_without_shipped_baselines_is_named(cache, stock, tmp_pa
         shelf = StoredBaselines(
             cache, build, "full", root=tmp_path, folder=None, recording=False, gates=[]
         )
-        return shelf.lack("load[sync]", None, "testbed")
+        return shelf.lack("load[sync]", None)
 
     assert lack("20devel") == "no baseline, as none are shipped for PostgreSQL 20"
     assert lack("18.1") == "no baseline"

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 
 import pytest
 from pydantic import ValidationError
-
 from pytest_pgaio.kinds.instructions import Instructions
+
 from pytest_pgaio.probes.callgrind.reader import mend, read_counts, source_name
 from pytest_pgaio.probes.callgrind.valgrind import find_valgrind
 from pytest_pgaio.record.counts import Counts

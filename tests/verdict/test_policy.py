@@ -2,15 +2,23 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from pytest_pgaio.record.gate import STEAL, Evidence, Fault, Finding, GateRecord, Side
+from pytest_pgaio.record.gate import STEAL, Acceptance, Evidence, Fault, Finding, GateRecord, Side
 from pytest_pgaio.record.gate_id import GateId
+from pytest_pgaio.record.patch import Patch
 from pytest_pgaio.record.run import Shard
-from pytest_pgaio.report.verdict import last_line, message
+from pytest_pgaio.report.verdict import last_line
 from pytest_pgaio.verdict.policy import Policy, conclude, decide
+from pytest_pgaio.verdict.wording import message
 
 BUSY = {"noise": {STEAL: 0.5}}
-STRICT, RECORDING, ACCEPTED = Policy(strict=True), Policy(recording=True), Policy(accepted="meant")
+STRICT, RECORDING, ACCEPTED = (
+    Policy(strict=True),
+    Policy(recording=True),
+    Policy(acceptance=Acceptance(ratio=1.05, reason="meant")),
+)
 
 
 def found(basis, outcome, **more):
@@ -36,9 +44,6 @@ def fault(kind):
         ([("time", "fail")], BUSY, Policy(noise_counts=False), "fail", "found"),
         ([("build", "fail")], BUSY, Policy(), "fail", "found"),
         ([("exact", "fail")], BUSY, Policy(), "fail", "found"),
-        ([("outdated", "pass")], {}, Policy(), "pass", "found"),
-        ([("outdated", "fail")], {}, Policy(), "skipped", "outdated"),
-        ([("outdated", "fail"), ("fixed", "pass")], {}, Policy(), "pass", "found"),
         ([("elsewhere", "fail"), ("fixed", "pass")], {}, Policy(), "inconclusive", "elsewhere"),
         ([("build", "fail")], {}, ACCEPTED, "fail", "found"),
         ([("build", "inconclusive")], {}, STRICT, "fail", "found strict"),
@@ -59,10 +64,38 @@ def test_the_verdict_follows_from_the_evidence(findings, more, policy, verdict, 
     assert [reason.code for reason in decision.reasons] == codes.split()
 
 
-def test_an_accepted_change_passes_with_its_reason():
-    decision = decide(Evidence(findings=[found("exact", "fail", acceptable=True)]), ACCEPTED)
-    assert decision.verdict == "pass"
-    assert message(decision.reasons) == "accepted: exact fail, because: meant"
+@pytest.mark.parametrize(
+    ("times_worse", "verdict", "text"),
+    [
+        (1.05, "pass", "accepted: exact fail, because: meant"),
+        (3.27, "fail", "exact fail, which is past the accepted 1.05x"),
+    ],
+)
+def test_an_acceptance_excuses_a_change_up_to_its_ratio(times_worse, verdict, text):
+    evidence = Evidence(findings=[found("exact", "fail", times_worse=times_worse)])
+    decision = decide(evidence, ACCEPTED)
+    assert (decision.verdict, message(decision.reasons)) == (verdict, text)
+
+
+OUTCOMES = ("pass", "inconclusive", "fail")
+BASES = st.sampled_from(["fixed", "build", "stored", "time", "elsewhere", "exact"])
+POLICIES = st.sampled_from([Policy(), STRICT, RECORDING, ACCEPTED])
+
+
+@given(
+    st.lists(st.tuples(BASES, st.integers(0, 2), st.integers(0, 2), st.floats(1, 1.1)), min_size=1),
+    POLICIES,
+    st.booleans(),
+)
+def test_worse_evidence_never_gives_a_better_verdict(rows, policy, busy):
+    def verdict(worse):
+        findings = [
+            found(basis, OUTCOMES[max(a, b * worse)], times_worse=ratio + worse * (ratio - 1))
+            for basis, a, b, ratio in rows
+        ]
+        return decide(Evidence(findings=findings, **(BUSY if busy else {})), policy).verdict
+
+    assert OUTCOMES.index(verdict(worse=True)) >= OUTCOMES.index(verdict(worse=False))
 
 
 def gate(verdict, **more):
@@ -105,6 +138,8 @@ def test_the_exit_code_follows_from_the_verdicts(recorded, gates, code, cause):
     [
         ({"reference_requested": False}, 0),
         ({"reference_requested": True}, 10),
+        ({"reference_requested": False, "patch": Patch(unit="lines", changed=5)}, 0),
+        ({"reference_requested": False, "patch": Patch(unit="lines", storage_changed=5)}, 10),
         ({"finished": False}, 2),
         ({"other_failures": 1}, 1),
     ],

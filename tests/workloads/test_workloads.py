@@ -7,10 +7,10 @@ import pytest
 from helpers import SIZES, arm
 from hypothesis import given
 from hypothesis import strategies as st
+from pytest_pgaio.kinds.counters import checks as counter_checks
 
 import pytest_pgaio as api
 from pytest_pgaio.builds.conda import tool
-from pytest_pgaio.kinds.counters import checks as counter_checks
 from pytest_pgaio.system.errors import PgaioError, Undecided
 from pytest_pgaio.workloads import pgbench
 from pytest_pgaio.workloads.fio import parse_fio

@@ -2,60 +2,88 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
-from ...record.counts import Call, Counts
 from ...system.errors import PgaioError
 
-# System calls that wait, and reads of the clock, which are system calls only under valgrind.
-_NO_WORK = re.compile(
-    r"epoll_|futex|sem_wait|clock_gettime|gettimeofday|^GetCurrentTimestamp$|^time(_syscall)?$"
-)
+INSTRUCTIONS, ATOMICS, SYSTEM_CALLS = "Ir", "Ge", "sysCount"
+"""callgrind's names for its events."""
+
 # A stripped program's static functions go by their address, which differs between builds. A newer
 # C library makes many kinds of system call through one stub.
 _NAMELESS = re.compile(r"^0x|syscall_cancel")
-# A function's name, or costs, which are those of a call if the line before says so.
-_LINE = re.compile(r"\n(?:(c?fn)=\((\d+)\) ?(.*)|(?:calls=(\d+).*\n)?[-+*\d]+ (\d+) ?(\d*))")
+# A name, which is spelt out only at its first use; or costs, perhaps those of a call.
+_LINE = re.compile(r"\n(?:(c?f[nlie])=\((\d+)\) ?(.*)|(?:calls=(\d+).*\n)?(\d+) (\d+) ?(.*))")
 Ends = tuple[str, str]
+"""A caller and a callee."""
 
 
 @dataclass
-class _Costs:
-    """In one measure: of each function itself, and of each call with all that lies below it."""
+class Costs:
+    """In one event: of each function itself, and of each call with all that lies below it."""
 
     own: Counter[str] = field(default_factory=Counter)
     calls: Counter[Ends] = field(default_factory=Counter)
 
 
-def read_counts(texts: Iterable[str], toolchain: str) -> Counts:
+@dataclass
+class CallGraph:
+    events: dict[str, Costs] = field(default_factory=lambda: defaultdict(Costs))
+    times: Counter[Ends] = field(default_factory=Counter)
+
+
+@dataclass
+class LineCost:
+    """The instructions of one line of source."""
+
+    own: int = 0
+    calls: Counter[str] = field(default_factory=Counter)
+    """By callee, with all that lies below it."""
+
+
+def read_graph(texts: Iterable[str]) -> CallGraph:
     """The sum of several files, such as those of a backend and of its I/O workers."""
-    instructions, system_calls, times = _Costs(), _Costs(), Counter[Ends]()
+    graph = CallGraph()
+    instructions = graph.events[INSTRUCTIONS]
     for text in texts:
-        _add(text, instructions, system_calls, times)
-    if not instructions.own.total():
-        raise PgaioError("callgrind counted no instructions; the workload did not use the server")
-    for costs in (instructions, system_calls):
+        others = [graph.events[event] for event in _events(text)[1:]]
+        for _, _, function, callee, times, executed, more in _entries(text):
+            if not callee:
+                instructions.own[function] += executed
+                for costs, cost in zip(others, more.split(), strict=False) if more else ():
+                    costs.own[function] += int(cost)
+            elif callee != function:
+                graph.times[function, callee] += times
+                instructions.calls[function, callee] += executed
+                for costs, cost in zip(others, more.split(), strict=False):
+                    costs.calls[function, callee] += int(cost)
+    for costs in graph.events.values():
         _charge_nameless_to_callers(costs)
-    _drop_uncounted(system_calls, instructions)
-    working = {
-        name: made
-        for name, made in system_calls.own.items()
-        if made > 0 and instructions.own[name] and not _NO_WORK.search(name)
-    }
-    return Counts(
-        toolchain=toolchain,
-        instructions=instructions.own.total(),
-        system_calls=sum(working.values()),
-        functions=+instructions.own,
-        system_calls_in=working,
-        calls=[
-            Call(*ends, times[ends], cost, system_calls.calls[ends])
-            for ends, cost in instructions.calls.items()
-            if cost
-        ],
-    )
+    return graph
+
+
+def line_costs(texts: Iterable[str], files: Collection[str]) -> dict[tuple[str, int], LineCost]:
+    """The lines that ran, in the source files whose path ends in one of `files`.
+
+    The key holds that one of `files`. Inlined code counts for the line where it is written.
+    """
+
+    @cache
+    def wanted(path: str) -> str:
+        fitting = (name for name in files if f"/{path}".endswith(f"/{name}"))
+        return max(fitting, key=len, default="")
+
+    lines: dict[tuple[str, int], LineCost] = defaultdict(LineCost)
+    for text in texts:
+        for path, line, _, callee, _, executed, _ in _entries(text):
+            if executed and (name := wanted(path)):
+                if callee:
+                    lines[name, line].calls[callee] += executed
+                else:
+                    lines[name, line].own += executed
+    return dict(lines)
 
 
 def mend(text: str) -> str:
@@ -64,16 +92,16 @@ def mend(text: str) -> str:
     callgrind counts a handler apart, so the calls that the signal interrupted come out short by the
     file's whole total, and wrap around below zero. The summary at its top is off too.
     """
-    totals = re.search(r"^totals: (.*)", text, re.MULTILINE)
-    if not totals or not re.search(r"^events: Ir sysCount\b", text, re.MULTILINE):
+    totals = re.search(r"\ntotals: (.*)", text)
+    if not totals or _events(text)[:1] != [INSTRUCTIONS]:
         raise PgaioError("callgrind left a file that is cut short or has other events than asked")
     limits = [int(total) for total in totals[1].split()]
 
     def mended(call: re.Match[str]) -> str:
-        signed = [(int(cost) + 2**63) % 2**64 - 2**63 for cost in (*call[2].split(), 0, 0, 0)]
+        signed = [(int(cost) + 2**63) % 2**64 - 2**63 for cost in call[2].split()]
         costs = [
             max(0, min(limit, cost + limit if signed[0] < 0 else cost))
-            for cost, limit in zip(signed, limits, strict=False)
+            for cost, limit in zip(signed + [0] * len(limits), limits, strict=False)
         ]
         return " ".join([call[1], *map(str, costs)])
 
@@ -88,41 +116,37 @@ def source_name(symbol: str) -> str:
     return re.split(r"(?<=.)[.@']", symbol)[0].replace(" ", "_")
 
 
-def _add(text: str, instructions: _Costs, system_calls: _Costs, times: Counter[Ends]) -> None:
-    names: dict[str, str] = {}
-    function = callee = ""
-    for key, number, symbol, calls, executed, made in _LINE.findall(text):
-        if key:
-            if symbol:
-                names[number] = source_name(symbol)
-            if key == "fn":
-                function = names[number]
+def _events(text: str) -> list[str]:
+    found = re.search(r"^events: (.*)", text, re.MULTILINE)
+    return found[1].split() if found else []
+
+
+def _entries(text: str) -> Iterator[tuple[str, int, str, str, int, int, str]]:
+    """File, line and function; for a call, the callee and how often; instructions; other events."""
+    functions: dict[str, str] = {}
+    paths: dict[str, str] = {}
+    path = function = callee = ""
+    for key, number, name, times, line, executed, more in _LINE.findall(text):
+        if not key:
+            if times:
+                yield path, int(line), function, callee, int(times), int(executed), more
             else:
-                callee = names[number]
-        elif not calls:
-            instructions.own[function] += int(executed)
-            if made:
-                system_calls.own[function] += int(made)
-        elif callee != function:
-            times[function, callee] += int(calls)
-            instructions.calls[function, callee] += int(executed)
-            if made:
-                system_calls.calls[function, callee] += int(made)
+                yield path, int(line), function, "", 0, int(executed), more
+        elif key.endswith("n"):
+            if name:
+                functions[number] = source_name(name)
+            if key == "fn":
+                function = functions[number]
+            else:
+                callee = functions[number]
+        else:
+            if name:
+                paths[number] = name
+            if not key.startswith("c"):
+                path = paths[number]
 
 
-def _drop_uncounted(system_calls: _Costs, instructions: _Costs) -> None:
-    """callgrind goes on counting system calls where it is told to count nothing.
-
-    It even carries them over into a later file. The figures of the calls are free of both faults.
-    """
-    asked_for = Counter[str]()
-    for (caller, callee), made in system_calls.calls.items():
-        asked_for[callee] += made if instructions.calls[caller, callee] else 0
-    for function, most in asked_for.items():
-        system_calls.own[function] = min(system_calls.own[function], most)
-
-
-def _charge_nameless_to_callers(costs: _Costs) -> None:
+def _charge_nameless_to_callers(costs: Costs) -> None:
     callers: dict[str, set[str]] = defaultdict(set)
     callees: dict[str, set[str]] = defaultdict(set)
     for caller, callee in costs.calls:

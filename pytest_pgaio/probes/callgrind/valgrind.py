@@ -28,8 +28,8 @@ NOT_COUNTED = (
 
 OPTIONS = (
     *("--tool=callgrind", "--command-line-only=yes", "--quiet", "--vgdb=no"),
-    *("--read-inline-info=no", "--fair-sched=try", "--dump-line=no", "--separate-recs=1"),
-    *("--collect-systime=yes", f"--dump-before={MARK}"),
+    *("--read-inline-info=no", "--fair-sched=try", "--dump-line=yes", "--separate-recs=1"),
+    *("--compress-pos=no", "--collect-systime=yes", f"--dump-before={MARK}"),
     # A new process would inherit the postmaster's counts.
     "--dump-before=fork_process",
     *(f"--toggle-collect={function}" for function in NOT_COUNTED),

@@ -1,0 +1,78 @@
+"""What a workload does to shared buffers: how many it takes, dirties and pins ahead."""
+
+from ..record.measures import Metric
+from ..servers import buffers
+from ..servers.base import Server
+from ..workloads.base import Workload
+from ..workloads.query import Reader
+from ..workloads.scan import PAGES_PER_MB, Scan
+from .base import Figures, Probe
+
+MIXED_PAGES = 4096
+"""Only the start of a table is mixed, so that it fits in shared buffers at any size."""
+FIRST_USER_FILE = 16384
+
+
+class TakenBuffers(Probe):
+    name = "buffers taken"
+    measures = (Metric.BUFFERS_TAKEN,)
+
+    def suits(self, workload: Workload) -> bool:
+        return workload.writes or isinstance(workload, Reader)
+
+    def take(self, workload: Workload, server: Server) -> Figures:
+        if isinstance(workload, Reader) and (tables := workload.tables_on(server)):
+            return {Metric.BUFFERS_TAKEN: buffers.taken(server, tables)}
+        return {Metric.BUFFERS_TAKEN: _of_users_tables(server)} if workload.writes else {}
+
+
+class DirtyBuffers(Probe):
+    name = "dirty buffers"
+    measures = (Metric.DIRTY_BUFFERS,)
+
+    def suits(self, workload: Workload) -> bool:
+        return workload.writes
+
+    def take(self, workload: Workload, server: Server) -> Figures:
+        return {Metric.DIRTY_BUFFERS: _of_users_tables(server, only_dirty=True)}
+
+
+class LookAhead(Probe):
+    """A cursor that has stopped keeps a pin on each page that its stream has asked for."""
+
+    name = "look-ahead"
+    measures = (Metric.AHEAD_AT_FIRST_ROW, Metric.AHEAD_HALF_WAY, Metric.AHEAD_MIXED)
+
+    def suits(self, workload: Workload) -> bool:
+        return isinstance(workload, Scan) and not workload.parallel
+
+    def take(self, workload: Workload, server: Server) -> Figures:
+        assert isinstance(workload, Scan)
+        (query, rows), tables = workload.cursor(), workload.tables()
+        buffers.evict(server, tables)
+        first, half_way = _pins_after(server, query, 1, max(1, rows // 2))
+        buffers.evict(server, tables)
+        buffers.load(server, tables, whole=False, most_pages=MIXED_PAGES)
+        mixed_rows = rows * min(1, MIXED_PAGES / (workload.megabytes * PAGES_PER_MB))
+        (mixed,) = _pins_after(server, query, max(1, int(mixed_rows / 2)))
+        return dict(zip(self.measures, (first, half_way, mixed), strict=True))
+
+
+def _of_users_tables(server: Server, *, only_dirty: bool = False) -> int:
+    """Catalogs are left out, since the probes' own statements read them."""
+    server.add_extension("pg_buffercache")
+    ((count,),) = server.sql(
+        "SELECT count(*) FROM pg_buffercache WHERE relfilenode >= %s AND (isdirty OR NOT %s)",
+        [FIRST_USER_FILE, only_dirty],
+    )
+    return int(count)
+
+
+def _pins_after(server: Server, query: str, *moves: int) -> list[int]:
+    pins = []
+    with server.session.transaction():
+        server.sql(f"DECLARE stopped NO SCROLL CURSOR FOR {query}".encode())
+        for move in moves:
+            server.sql(f"MOVE {move} IN stopped".encode())
+            pins.append(buffers.pinned(server))
+    return pins

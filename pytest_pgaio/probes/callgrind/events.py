@@ -1,0 +1,84 @@
+"""The probes that read callgrind's own events: instructions, system calls, atomic operations."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from functools import cached_property
+from typing import ClassVar
+
+from ...record.counts import Counts
+from ...record.measures import Metric
+from ...system.errors import PgaioError
+from ..base import add_figures
+from .reader import INSTRUCTIONS, SYSTEM_CALLS, CallGraph, Costs, Ends, read_graph
+
+# System calls that wait, and reads of the clock, which are system calls only under valgrind.
+_NO_WORK = re.compile(
+    r"epoll_|futex|sem_wait|clock_gettime|gettimeofday|^GetCurrentTimestamp$|^time(_syscall)?$"
+)
+
+
+class Recording:
+    """What one run under callgrind left behind."""
+
+    def __init__(self, files: Mapping[str, str]) -> None:
+        self.files = files
+
+    @cached_property
+    def graph(self) -> CallGraph:
+        return read_graph(self.files.values())
+
+
+class CallgrindProbe:
+    """Takes some measures from a recording. `table.CALLGRIND_PROBES` lists them all."""
+
+    measures: ClassVar[tuple[str, ...]]
+
+    def add(self, recording: Recording, counts: Counts) -> None:
+        raise NotImplementedError
+
+
+class Instructions(CallgrindProbe):
+    measures = (Metric.INSTRUCTIONS,)
+
+    def add(self, recording: Recording, counts: Counts) -> None:
+        costs = recording.graph.events[INSTRUCTIONS]
+        if not costs.own.total():
+            raise PgaioError(
+                "callgrind counted no instructions; the workload did not use the server"
+            )
+        add_costs(counts, Metric.INSTRUCTIONS, costs)
+        counts.calls = _by_call({ends: recording.graph.times[ends] for ends in +costs.calls})
+
+
+class SystemCalls(CallgrindProbe):
+    """callgrind goes on counting system calls where it is told to count nothing.
+
+    It even carries them over into a later file. The figures of the calls are free of both faults.
+    """
+
+    measures = (Metric.SYSTEM_CALLS,)
+
+    def add(self, recording: Recording, counts: Counts) -> None:
+        made, executed = (recording.graph.events[event] for event in (SYSTEM_CALLS, INSTRUCTIONS))
+        working = Costs()
+        asked_for = Counter[str]()
+        for (caller, callee), number in made.calls.items():
+            working.calls[caller, callee] = number if executed.calls[caller, callee] else 0
+            asked_for[callee] += working.calls[caller, callee]
+        for name, number in made.own.items():
+            if executed.own[name] and not _NO_WORK.search(name):
+                working.own[name] = min(number, asked_for.get(name, number))
+        add_costs(counts, Metric.SYSTEM_CALLS, working)
+
+
+EVENT_PROBES = (Instructions(), SystemCalls())
+
+
+def add_costs(counts: Counts, measure: str, costs: Costs) -> None:
+    add_figures(counts, {measure: +costs.own})
+    counts.within[str(measure)] = _by_call(+costs.calls)
+
+
+def _by_call(table: Mapping[Ends, int]) -> dict[str, int]:
+    return {" ".join(ends): figure for ends, figure in table.items()}

@@ -1,0 +1,71 @@
+"""One run on an ordinary server, with the probes that are too intrusive for a timed sample."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+from ..record.counts import Counts
+from ..record.measures import MEASURES, Metric
+from ..record.sample import Sample
+from ..servers import writes
+from ..servers.base import Server
+from ..servers.host import Host, Variant
+from ..system.errors import Unavailable
+from ..workloads.base import Workload
+from .base import CountResult, Figures, add_figures
+from .table import PROBES
+
+
+def observe(host: Host, variant: Variant) -> CountResult:
+    """On a new server, and for a workload that writes on a new copy of the data."""
+    figures: dict[str, float | Mapping[str, int]] = {}
+    lacking: list[str] = []
+    quiet = writes.QUIET if variant.workload.writes else {}
+    probed = replace(
+        variant,
+        defaults={**quiet, **variant.defaults},
+        timed=False,
+        probe=partial(_run, figures, lacking),
+    )
+    ((sample, settings, _),) = host.sample([probed])
+    figures |= _reported(sample)
+    counts = Counts()
+    exact = (name for name, row in MEASURES.items() if row.exact)
+    add_figures(counts, {name: figures[name] for name in exact if name in figures})
+    return CountResult(counts, sample.answer, settings, sample=sample, lacking=lacking)
+
+
+def _run(
+    figures: dict[str, float | Mapping[str, int]],
+    lacking: list[str],
+    workload: Workload,
+    server: Server,
+) -> Sample:
+    started = []
+    for probe in (probe for probe in PROBES if probe.suits(workload)):
+        try:
+            started.append((probe, probe.before(workload, server)))
+        except Unavailable as cause:
+            lacking.append(probe.lack(cause))
+    sample = workload.run(server)
+    for probe, before in started:
+        try:
+            figures |= _since(before, probe.take(workload, server))
+        except Unavailable as cause:
+            lacking.append(probe.lack(cause))
+    return sample
+
+
+def _since(before: Mapping[str, float], after: Figures) -> Figures:
+    return {
+        name: figure if isinstance(figure, Mapping) else max(0, figure - before.get(name, 0))
+        for name, figure in after.items()
+    }
+
+
+def _reported(sample: Sample) -> Figures:
+    """What the workload counted itself. It knows best, so this goes over what probes found."""
+    metrics = dict(sample.metrics)
+    if metrics.get(Metric.READS) and Metric.BYTES_READ in metrics:
+        metrics[Metric.READ_SIZE] = round(metrics[Metric.BYTES_READ] / metrics[Metric.READS])
+    return {**metrics, **sample.parts}

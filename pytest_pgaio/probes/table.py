@@ -1,0 +1,12 @@
+"""The probes. A new measure is a row in `MEASURES` and a probe here."""
+
+from .base import Probe
+from .buffers import DirtyBuffers, LookAhead, TakenBuffers
+from .callgrind.events import EVENT_PROBES, CallgrindProbe
+from .writes import Writes
+
+PROBES: list[Probe] = [Writes(), TakenBuffers(), DirtyBuffers(), LookAhead()]
+"""For counter gates. They are taken in this order, so those that disturb the server come last."""
+
+CALLGRIND_PROBES: list[CallgrindProbe] = [*EVENT_PROBES]
+"""For instruction gates. All read the same run."""

@@ -1,0 +1,125 @@
+"""One server under callgrind, which counts one workload after another."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
+from typing import Self
+
+from ..record.counts import Counts
+from ..record.sample import Sample
+from ..servers.host import Variant
+from ..servers.local import Launch
+from ..servers.local_host import LocalHost
+from ..workloads.base import Workload
+from ..workloads.paths import Statement
+from ..workloads.query import Reader
+from .base import CountResult
+from .callgrind.events import Recording
+from .callgrind.server import CountedServer
+from .callgrind.valgrind import Valgrind, find_valgrind
+from .table import CALLGRIND_PROBES
+
+SLOWDOWN = 50
+"""How many times as long a workload may take under callgrind."""
+
+STEADY = {
+    # The background and WAL writers wake by the clock, and take work off the backend when they do.
+    "bgwriter_lru_maxpages": "0",
+    "bgwriter_delay": "10s",
+    "wal_writer_delay": "10s",
+    "wal_buffers": "64kB",
+    # At higher levels a record is logged every 15 s, which moves the pages of the WAL.
+    "wal_level": "minimal",
+}
+# With more than 4 reads in flight, io_uring uses kernel threads, which cannot be made to wait.
+INLINE = {"effective_io_concurrency": "4", "maintenance_io_concurrency": "4"}
+
+
+class WarmServer:
+    """It has the variant's build, settings and data. Any workload that suits these can be counted.
+
+    With `as_timed` it runs just as for a timed sample. Such counts explain, and are never judged.
+    """
+
+    server: CountedServer
+
+    def __init__(
+        self,
+        host: LocalHost,
+        variant: Variant,
+        valgrind: Valgrind | None = None,
+        *,
+        as_timed: bool = False,
+    ) -> None:
+        self._host, self._variant, self._as_timed = host, variant, as_timed
+        self._valgrind = valgrind or find_valgrind(host.resources.cache, host.resources.workspace)
+        self._stack = ExitStack()
+        self._used = False
+
+    def __enter__(self) -> Self:
+        """On a new copy, since what other gates left would show. So it needs no clean stop."""
+        variant, resources = self._variant, self._host.resources
+        data = variant.workload.dataset()
+        launch = counted_launch(self._host, variant, as_timed=self._as_timed)
+        with ExitStack() as stack:
+            folder = self._host.clusters.copy(variant.build, data.cache_key, data.create)
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            self.server = CountedServer(resources.workspace, folder, launch, self._valgrind)
+            stack.callback(resources.logs.move_server_log, variant.gate, self.server.log)
+            stack.callback(self.server.close)
+            with self.server.watched():
+                self.server.start()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def check(self, workload: Workload) -> Sample:
+        """An uncounted run. It checks the result, and fills the caches of catalogs and files."""
+        with self._after_reset(workload), self.server.in_turns():
+            return workload.run(self.server)
+
+    def count(self, workload: Workload) -> CountResult:
+        """Raises PgaioError for this workload. If the server lives, others can still be counted."""
+        server = self.server
+        with self._after_reset(workload):
+            if workload.warms_up:
+                workload.execute(server)
+            turns = nullcontext() if self._as_timed else server.in_turns()
+            with server.counting() as files, turns:
+                outcome = workload.execute(server)
+        result = CountResult(Counts(toolchain=server.toolchain), None, server.settings, files)
+        if isinstance(outcome, Sample):
+            result.sample, result.answer = outcome, outcome.answer
+        elif isinstance(workload, Reader):
+            result.answer = workload.answer(outcome)
+        recording = Recording(files)
+        for probe in CALLGRIND_PROBES:
+            probe.add(recording, result.counts)
+        return result
+
+    @contextmanager
+    def _after_reset(self, workload: Workload) -> Iterator[None]:
+        with self.server.watched():
+            # A path's own reset empties shared buffers. Other workloads expect a new server.
+            self.server.reruns = self._used and not isinstance(workload, Statement)
+            self._used = True
+            self.server.sql("RESET ALL")
+            workload.reset(self.server)
+            yield
+
+
+def counted_launch(host: LocalHost, variant: Variant, *, as_timed: bool = False) -> Launch:
+    """A limit on the disk changes no count, and valgrind would not fit under one on memory."""
+    workload, defaults = variant.workload, dict(variant.defaults)
+    if not as_timed:
+        defaults |= STEADY | workload.counted_settings()
+        if variant.setup.method == "io_uring":
+            defaults |= INLINE
+    # An elastic pool of workers grows by the clock, so it is held at its first size.
+    setup = replace(variant.setup, elastic=False)
+    launch = host.launch(replace(variant, setup=setup, defaults=defaults))
+    timeout = host.resources.timeout or launch.timeout + 4 * SLOWDOWN * workload.seconds()
+    return replace(launch, timeout=timeout, disk=None)

@@ -1,0 +1,143 @@
+"""The table of measures. Gates, baselines, acceptances, histories and reports all go by it."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Literal
+
+STORED_BOUND = 1.25
+"""On a ratio of times, against the same ratio from another day."""
+
+
+class Metric(StrEnum):
+    """The names that the code itself reads. Stored files hold the values."""
+
+    TIME = "time"
+    INSTRUCTIONS = "instructions"
+    SYSTEM_CALLS = "system calls"
+    READS = "reads"
+    BYTES_READ = "bytes read"
+    READ_SIZE = "bytes a read"
+    WORKER_SHARE = "worker share"
+    BUFFERS_TAKEN = "buffers taken"
+    DIRTY_BUFFERS = "buffers left dirty"
+    AHEAD_AT_FIRST_ROW = "look-ahead at the first row"
+    AHEAD_HALF_WAY = "look-ahead half-way"
+    AHEAD_MIXED = "look-ahead through hits and misses"
+    WRITES = "writes"
+    EXTENDS = "extends"
+    WAL_BYTES = "WAL bytes"
+    WORKERS_ADDED = "I/O workers added"
+    ASYNC_THREADS = "async threads"
+    LATENCY_MEAN = "latency mean, ms"
+    LATENCY_DEVIATION = "latency deviation, ms"
+    LATENCY_P50 = "latency p50, ms"
+    LATENCY_P99 = "latency p99, ms"
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    meaning: str = ""
+    """What a change for the worse says about the server."""
+    relative: float = 0.05
+    absolute: float = 0.05
+    """The tolerance is the larger of these two."""
+    more_is_worse: bool = True
+    unit: Literal["count", "bytes", "share", "milliseconds"] = "count"
+    judged: bool = True
+    exact: bool = True
+    """False for a time, which is judged only as a ratio of interleaved samples."""
+    noise: float = 0.25
+    """The share of the tolerance within which two runs count as the same."""
+    reported: float = 1
+    """The share of the tolerance from which a change is reported, and a gain called one."""
+    raced: bool = False
+    """Whether timing can move it, on a server that adapts to waits or to a busy lock."""
+    shows_work: bool = True
+    """False if it is above 0 even where a workload does nothing."""
+    put_off_as: str = ""
+    """A fall is no gain if this other measure rose."""
+
+    @property
+    def bound(self) -> float:
+        return 1 + self.relative
+
+    def with_bound(self, bound: float) -> "Measure":
+        return replace(self, relative=round(bound - 1, 9))
+
+    def tolerance(self, before: float) -> float:
+        return max(self.relative * before, self.absolute)
+
+    def loss(self, before: float, after: float) -> float:
+        """How much worse `after` is, in tolerances."""
+        growth = (after - before) / self.tolerance(before)
+        return round(growth if self.more_is_worse else -growth, 9)
+
+    def is_worse(self, before: float, after: float) -> bool:
+        return self.judged and self.loss(before, after) > 1
+
+    def repeats(self, low: float, high: float) -> bool:
+        return high - low <= self.noise * self.tolerance(low)
+
+    def times_worse(self, before: float, after: float) -> float:
+        """What an acceptance is held against. It stays finite where a count was or became 0."""
+        larger, smaller = (after, before) if self.more_is_worse else (before, after)
+        return larger / (smaller or self.absolute)
+
+
+def _look_ahead(name: str, meaning: str) -> Measure:
+    return Measure(name, meaning, 0.1, 2, more_is_worse=False, raced=True)
+
+
+# docs/measures.md gives the reason for each tolerance.
+_ROWS = (
+    Measure(Metric.TIME, "It takes longer", 0.10, 1e-9, exact=False),
+    Measure(Metric.LATENCY_MEAN, "", 0.10, 1e-9, unit="milliseconds", exact=False, judged=False),
+    Measure(Metric.LATENCY_P50, "", 0.10, 1e-9, unit="milliseconds", exact=False, judged=False),
+    Measure(Metric.LATENCY_P99, "Some clients stall", 1.0, 1e-9, unit="milliseconds", exact=False),
+    # The server's statistics and its buffers.
+    Measure(Metric.READS, "More is being read"),
+    Measure(
+        Metric.READ_SIZE,
+        "Reads are smaller, so fewer blocks are being combined",
+        more_is_worse=False,
+        unit="bytes",
+    ),
+    Measure(
+        Metric.WORKER_SHARE,
+        "Backends now read for themselves, not I/O workers",
+        relative=0,
+        absolute=0.1,
+        more_is_worse=False,
+        unit="share",
+        noise=5,
+        raced=True,
+    ),
+    Measure(
+        Metric.BUFFERS_TAKEN, "It takes more of shared buffers, as when it leaves its ring", 0.1, 16
+    ),
+    _look_ahead(Metric.AHEAD_HALF_WAY, "The stream looks less far ahead"),
+    _look_ahead(Metric.AHEAD_MIXED, "The stream looks less far ahead through hits and misses"),
+    Measure(
+        Metric.AHEAD_AT_FIRST_ROW, "The stream reads further ahead for one row", 0.1, 4, raced=True
+    ),
+    Measure(Metric.WRITES, "More writes are made", absolute=8, put_off_as=Metric.DIRTY_BUFFERS),
+    Measure(Metric.DIRTY_BUFFERS, absolute=8, judged=False, shows_work=False),
+    Measure(Metric.EXTENDS, "Tables are extended more often", absolute=4),
+    Measure(
+        Metric.WAL_BYTES, "More WAL is written", 0.02, 2 * 8192, unit="bytes", shows_work=False
+    ),
+    Measure(
+        "blocks prefetched in recovery", "Replay waits for its reads", 0.1, 8, more_is_worse=False
+    ),
+    Measure("shared memory", "More shared memory is allocated", 0.05, 2**16, unit="bytes"),
+    # Under callgrind.
+    Measure(Metric.INSTRUCTIONS, "", 0.02, 1, noise=0.1, reported=0.25),
+    Measure(Metric.SYSTEM_CALLS, "", 0.05, 8, noise=0.5, put_off_as=Metric.DIRTY_BUFFERS),
+)
+MEASURES: dict[str, Measure] = {str(row.name): row for row in _ROWS}
+
+
+def measure_of(name: str) -> Measure:
+    """A record may hold a measure that this installation lacks. It is shown and not judged."""
+    return MEASURES.get(name) or Measure(name, judged=False)

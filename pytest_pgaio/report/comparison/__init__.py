@@ -1,1 +1,0 @@
-"""Reports on the record of `pgaio compare`."""

@@ -1,0 +1,107 @@
+"""The facts around a run's gates: what was measured, what was not, and what is worth knowing."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from ..record.gate import GateRecord
+from ..record.run import RunRecord
+from ..verdict import wording
+
+_BOUNDS = {
+    "--pgaio-bound": "fixed bound",
+    "--pgaio-build-bound": "bound against the reference",
+    "--pgaio-stored-bound": "bound against the baseline",
+}
+
+
+def header(run: RunRecord) -> list[str]:
+    machine = run.machine
+    lines = [f"server {label}: {text}" for label, text in run.servers.items()]
+    lines += [f"{'client' if run.servers else 'under test'}: {run.subject}"]
+    lines += [f"reference: {build}" for build in run.references]
+    lines += [f"testbed: {machine.testbed}; {machine.kernel}; profile {run.profile}"]
+    lines += [f"disk with {delay.asked * 1e3:g}ms of latency: {delay}" for delay in run.delays]
+    for flag, what in _BOUNDS.items():
+        for pattern, bound in run.bounds(flag).items():
+            lines.append(f"moved {what}: {pattern} to {bound:g}x ({bound - 1:+.1%})")
+    if run.shard:
+        lines.append(f"shard {run.shard.index} of {run.shard.count}")
+    return lines
+
+
+def warnings(run: RunRecord) -> list[str]:
+    """What the reader must know about the whole run."""
+    return [*_unavailable(run), *run.notes, *_gaps(run)]
+
+
+def not_checked(run: RunRecord) -> list[str]:
+    lines = _unavailable(run)
+    lines += [f"{what}: {cause}" for what, cause in run.left_out.items()]
+    lines += grouped((gate.name, cause) for gate in run.gates if (cause := _undecided(run, gate)))
+    if not (run.references or run.updating or run.servers or run.absolute):
+        lines.append("a slowdown of every method alike: there is no reference build")
+    return [*lines, *_gaps(run)]
+
+
+def notes(run: RunRecord) -> list[str]:
+    """Acceptances and gains come first, since a short report shows only a few."""
+    gates = run.gates
+    said = [(gate.name, gate.message) for gate in gates if gate.accepted]
+    said += [(gate.name, gain) for gate in gates for gain in _timed_gains(gate)]
+    said += [(gate.name, note) for gate in gates for note in gate.notes]
+    return grouped(said)
+
+
+def grouped(said: Iterable[tuple[str, str]]) -> list[str]:
+    """Gates of which the same is said share one line."""
+    names: dict[str, list[str]] = {}
+    for name, text in said:
+        names.setdefault(text, []).append(name)
+    return [f"{some(gates)}: {text}" for text, gates in names.items()]
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{names[0]} and {counted(len(names) - 1, 'more gate')}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def first_line(text: str) -> str:
+    return text.partition("\n")[0]
+
+
+def _unavailable(run: RunRecord) -> list[str]:
+    return [f"{method} was NOT tested: {cause}" for method, cause in run.unavailable.items()]
+
+
+def _undecided(run: RunRecord, gate: GateRecord) -> str:
+    """Empty also where a gap or an unavailable method gives the cause."""
+    cause = first_line(gate.fault.text) if gate.fault else ""
+    if gate.verdict == "inconclusive":
+        return f"inconclusive: {cause}" if cause else "inconclusive"
+    if gate.verdict != "skipped" or gate.gate_id.setup in run.unavailable:
+        return ""
+    if any(cause in gap for gap in gate.gaps if gap not in run.notes):
+        return ""
+    return f"skipped: {cause or 'nothing to judge it by'}"
+
+
+def _gaps(run: RunRecord) -> list[str]:
+    gaps, commands = [], set()
+    for gate in run.gates:
+        for gap in dict.fromkeys([*gate.gaps, *gate.missed]):
+            lack, _, command = gap.partition(wording.RECORD_WITH)
+            if gap not in run.notes:
+                gaps.append((gate.name, lack))
+            if command:
+                commands.add(f"record the missing baselines with: {command}")
+    return [*grouped(gaps), *sorted(commands)]
+
+
+def _timed_gains(gate: GateRecord) -> Iterator[str]:
+    for ratio in (check.ratio for check in gate.checks if check.gain):
+        gain = wording.speed_change(ratio.value, ratio.low, ratio.high, precision=0)
+        yield f"a proven gain: {gain} than the reference"

@@ -1,0 +1,132 @@
+"""Each variant's exact counts, to stand beside its time. A difference is counted again."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from ...probes.counting import SLOWDOWN, CountResult, count, observe
+from ...record.counts import Change, Counts
+from ...servers.host import Variant
+from ...servers.local_host import LocalHost
+from ...system.errors import Unavailable
+from ...system.process import Say
+from ...verdict import counts as judge
+from ..task import FAULTS
+from .grid import Pair
+from .precision import length
+from .task import COUNTED_SECONDS, CellTask
+
+MOST_SECONDS = 90
+"""For the instructions of one cell, by an estimate from its samples."""
+MOST_RUNS = 4
+"""Of each variant, where a count that seems to differ does not repeat."""
+
+Take = Callable[[Sequence[Variant]], Sequence[CountResult | Exception]]
+
+
+class CellCounts:
+    """What one kind of server has given for a cell so far."""
+
+    def __init__(self, task: CellTask) -> None:
+        assert task.experiment
+        self.experiment = task.experiment
+        self.variants = task.cell.variants(task.fitted.counted)
+        self.runs: dict[str, list[Counts]] = {variant.name: [] for variant in self.variants}
+
+    def wants_more(self) -> bool:
+        taken = min(map(len, self.runs.values()))
+        if not taken:
+            return True
+        differing = [(pair, c) for pair in self.experiment.changes for c in self._compare(pair)]
+        differing = [(pair, change) for pair, change in differing if change.reported]
+        if taken == 1:
+            return bool(differing)
+        return taken < MOST_RUNS and not all(self._is_sure(*each) for each in differing)
+
+    def store(self) -> None:
+        for name, runs in self.runs.items():
+            self.experiment.sides[name].counts |= judge.combined(runs).totals
+        for pair, stored in self.experiment.changes.items():
+            for change in self._compare(pair):
+                if change.reported and not self._is_sure(pair, change):
+                    change.outcome, change.movers = "inconclusive", []
+                    change.reported = change.gain = False
+                stored.append(change)
+
+    def _compare(self, pair: Pair) -> list[Change]:
+        return judge.compare(self.runs[pair[1]], self.runs[pair[0]])
+
+    def _is_sure(self, pair: Pair, change: Change) -> bool:
+        """Whether the difference is far beyond what either side differs from itself by."""
+        sides = [judge.combined(self.runs[name]) for name in pair]
+        ranges = (side.ranges.get(change.measure, (0, 0)) for side in sides)
+        margin = 2 if len(self.runs[pair[0]]) == MOST_RUNS else 20
+        return abs(change.after - change.before) > margin * sum(high - low for low, high in ranges)
+
+
+def count_cells(
+    host: LocalHost, tasks: Sequence[CellTask], say: Say, *, instructions: bool
+) -> None:
+    measured = [task for task in tasks if task.experiment and task.experiment.rounds]
+    _count(measured, partial(_observed, host), "I/O was not counted")
+    if instructions and (quick := [task for task in measured if _is_quick(task)]):
+        say("counting instructions; --no-instructions skips this")
+        _count(quick, partial(_under_callgrind, host), "instructions were not counted")
+
+
+def _count(tasks: Sequence[CellTask], take: Take, failure: str) -> None:
+    cells = [CellCounts(task) for task in tasks]
+    while cells:
+        results = iter(take([variant for cell in cells for variant in cell.variants]))
+        unfinished = []
+        for cell in cells:
+            error = None
+            for runs in cell.runs.values():
+                if isinstance(result := next(results), Exception):
+                    error = result
+                else:
+                    runs.append(result.counts)
+            if error:
+                cell.experiment.notes.append(f"{failure}: {error}")
+            elif cell.wants_more():
+                unfinished.append(cell)
+            else:
+                cell.store()
+        cells = unfinished
+
+
+def _observed(host: LocalHost, variants: Sequence[Variant]) -> list[CountResult | Exception]:
+    results: list[CountResult | Exception] = []
+    for variant in variants:
+        try:
+            results.append(observe(host, variant))
+        except FAULTS as error:
+            results.append(error)
+    return results
+
+
+def _under_callgrind(host: LocalHost, variants: Sequence[Variant]) -> list[CountResult | Exception]:
+    try:
+        found = count(host, variants)
+    except Unavailable as error:
+        return [error] * len(variants)
+    return [runs if isinstance(runs, Exception) else runs[0] for runs in found]
+
+
+def _is_quick(task: CellTask) -> bool:
+    assert task.experiment
+    seconds = SLOWDOWN * sum(_run_seconds(task)) / min(2, len(os.sched_getaffinity(0)))
+    if seconds > MOST_SECONDS:
+        note = f"instructions were not counted, which would take {seconds:.0f} s"
+        task.experiment.notes.append(note)
+    return seconds <= MOST_SECONDS
+
+
+def _run_seconds(task: CellTask) -> Iterator[float]:
+    """How long the counted workload takes under each variant."""
+    assert task.experiment
+    for side in task.experiment.sides.values():
+        if task.fitted.counted is task.fitted.timed:
+            yield min(map(length, side.samples))
+        else:
+            yield max(COUNTED_SECONDS, min(sample.cost for sample in side.samples))

@@ -1,0 +1,127 @@
+"""One cell's variants, sampled until each ratio of their times is known well enough."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ...record.counts import Change
+from ...record.gate import Basis, Check, Estimate, Evidence, Finding
+from ...record.measures import Metric
+from ...record.sample import Sample
+from ...servers.host import Host, Variant
+from ...verdict import wording
+from ...verdict.precision import Interval, interval
+from ..answers import Answers
+from ..experiment import Experiment
+from ..scheduler import Standing
+from .grid import Pair
+
+SAMPLE_SECONDS = 0.3
+MOST_RUNS = 8
+ERROR_SHARES = {Metric.TIME: 0.9, Metric.LATENCY_P50: 0.05, Metric.LATENCY_P99: 0.05}
+"""What gets an interval where the samples have it, and its share of a pair's error."""
+
+
+class PrecisionExperiment(Experiment):
+    def __init__(
+        self,
+        host: Host,
+        variants: Sequence[Variant],
+        pairs: Sequence[Pair],
+        *,
+        precision: float,
+        error: float,
+    ) -> None:
+        """`error` is each pair's share of the table's."""
+        self.notes: list[str] = []
+        super().__init__(host, variants, Answers(self.notes.append))
+        self.changes: dict[Pair, list[Change]] = {pair: [] for pair in pairs}
+        """How the exact counts of each pair differ, once they have been taken."""
+        self._precision = precision
+        self._error = error
+        self._unsettled = list(pairs)
+
+    def standing(self) -> Standing | None:
+        return Standing(self.rounds, even=True) if self._unsettled else None
+
+    def step(self) -> None:
+        """A variant whose ratios are all settled sits out, which leaves the time to the rest."""
+        self.take_round(self.shuffled(name for pair in self._unsettled for name in pair))
+        self._unsettled = [
+            pair
+            for pair in self.changes
+            if not self._interval(pair, Metric.TIME).settled(self._precision)
+        ]
+        # Even the plainest difference needs about half this many rounds, so they come first.
+        if self.rounds == round(4 * math.log(2 / self._error)):
+            self._lengthen_samples()
+
+    def evidence(self) -> Evidence:
+        checks = list(self._checks())
+        return Evidence(
+            sides=self.sides,
+            first=self.first,
+            checks=checks,
+            findings=[self._finding(check) for check in checks if check.measure == Metric.TIME],
+            notes=self.notes,
+        )
+
+    def _lengthen_samples(self) -> None:
+        """A start costs more than a short run, so several runs a server narrow intervals faster."""
+        longest = max(min(map(length, side.samples)) for side in self.sides.values())
+        runs = min(MOST_RUNS, max(1, round(SAMPLE_SECONDS / longest)))
+        if all(map(_can_run_again, self.variants.values())):
+            self.variants = {name: replace(v, runs=runs) for name, v in self.variants.items()}
+
+    def _logs(self, pair: Pair, measure: str) -> list[float]:
+        ours, theirs = (
+            {sample.round: value for sample in samples if (value := sample.value(measure))}
+            for samples in (self.sides[name].samples for name in pair)
+        )
+        return [math.log(ours[number] / theirs[number]) for number in ours if number in theirs]
+
+    def _interval(self, pair: Pair, measure: Metric) -> Interval:
+        return interval(self._logs(pair, measure), self._error * ERROR_SHARES[measure])
+
+    def _checks(self) -> Iterator[Check]:
+        for measure, share in ERROR_SHARES.items():
+            for pair, changes in self.changes.items():
+                if not (rounds := len(self._logs(pair, measure))):
+                    continue
+                seen = self._interval(pair, measure)
+                high = seen.high if seen.high < math.inf else None
+                yield Check(
+                    kind=self._basis(pair),
+                    measure=str(measure),
+                    variant=pair[0],
+                    against=pair[1],
+                    bound=None,
+                    outcome=None,
+                    ratio=Estimate(value=seen.ratio, low=seen.low, high=high, pairs=rounds),
+                    alpha=self._error * share,
+                    changes=changes if measure == Metric.TIME else [],
+                )
+
+    def _basis(self, pair: Pair) -> Basis:
+        ours, theirs = (self.variants[name].build for name in pair)
+        return "fixed" if ours is theirs else "build"
+
+    def _finding(self, check: Check) -> Finding:
+        """A comparison has no bound to fail. It passes once it has reached its precision."""
+        ratio = check.ratio
+        result = wording.speed_change(ratio.value, ratio.low, ratio.high, self._precision)
+        return Finding(
+            basis=check.kind,
+            outcome="inconclusive" if (check.variant, check.against) in self._unsettled else "pass",
+            text=f"{check.variant} against {check.against}: {result}",
+        )
+
+
+def length(sample: Sample) -> float:
+    """One run's seconds. A throughput's cost is only that of one transaction."""
+    return sample.interval * len(sample.series) or sample.cost
+
+
+def _can_run_again(variant: Variant) -> bool:
+    workload = variant.workload
+    return variant.build.has_module("pg_buffercache") and (workload.restores or not workload.writes)

@@ -1,0 +1,108 @@
+"""One run of `pgaio compare` or `pgaio advise`."""
+
+import time
+from collections.abc import Sequence
+
+from ...builds.select import Choice
+from ...record.comparison import Comparison, NamedBuild
+from ...servers.settings import Setup
+from ...system.errors import PgaioError
+from ...verdict.precision import ERROR
+from ..context import Context
+from ..run import Run
+from ..scheduler import Scheduler
+from .counts import count_cells
+from .grid import Cell
+from .task import CellTask
+
+PROGRESS_SECONDS = 15
+
+
+class ComparisonRun(Run):
+    def __init__(
+        self,
+        context: Context,
+        command: str,
+        builds: Sequence[Choice],
+        *,
+        precision: float,
+        seconds: float,
+    ) -> None:
+        """`seconds` are for sampling. Building, loading data and counting come on top."""
+        subject = context.subject
+        super().__init__(context, command, [c.build for c in builds if c.build is not subject])
+        self.builds = builds
+        self.record.comparison = self.comparison = Comparison(
+            precision=precision,
+            error=ERROR,
+            time_limit=seconds,
+            builds=[NamedBuild(name=c.name, title=c.title, info=c.build.info) for c in builds],
+            contenders={},
+            default_setup=str(default_setup(context)),
+            shared_settings=context.settings,
+        )
+        first: dict[str, str] = {}
+        for choice in builds:
+            if (twin := first.setdefault(choice.build.info.digest, choice.name)) != choice.name:
+                self.record.notes.append(f"{twin} and {choice.name} are the same programs")
+        self._said = time.monotonic()
+
+    def available(self, setups: Sequence[Setup], *, required: bool) -> list[Setup]:
+        """Those that every build can start."""
+        for setup in setups:
+            for choice in self.builds:
+                if cause := self.context.hosts.local.unavailable(choice.build, setup.method):
+                    if required:
+                        raise PgaioError(f"{setup} is unavailable in {choice.name}: {cause}")
+                    self.record.unavailable[setup.method] = cause
+                    self.record.notes.append(
+                        f"{setup} is left out, since in {choice.name}: {cause}"
+                    )
+                    break
+        return [setup for setup in setups if setup.method not in self.record.unavailable]
+
+    def measure(
+        self,
+        cells: Sequence[Cell],
+        seconds: float,
+        *,
+        counts: bool = False,
+        instructions: bool = False,
+    ) -> None:
+        """Add the cells to the record. After Ctrl-C, that holds the rounds that were whole."""
+        host, say, precision = self.context.hosts.local, self.context.say, self.comparison.precision
+        for cell in cells:
+            self.comparison.contenders |= cell.members
+            self.comparison.cells[cell.name] = cell.info
+        say(
+            f"comparing {len(cells[0].members)} variants on {_named(cells)}: to a precision of "
+            f"{100 * precision:g}%, sampling for at most {seconds:.0f} s"
+        )
+        error = ERROR / sum(len(cell.pairs) for cell in cells)
+        tasks = [CellTask(cell, host, precision=precision, error=error) for cell in cells]
+        scheduler = Scheduler(seconds, len(tasks))
+        try:
+            for task in self.decided(tasks, scheduler, lambda: self._progress(tasks, scheduler)):
+                host.release(task.label.name)
+            if counts:
+                count_cells(host, tasks, say, instructions=instructions)
+        finally:
+            for task in tasks:
+                self.add(task.finish())
+
+    def _progress(self, tasks: Sequence[CellTask], scheduler: Scheduler) -> None:
+        if time.monotonic() > self._said + PROGRESS_SECONDS:
+            self._said = time.monotonic()
+            unsettled = _named([task.cell for task in tasks if task.standing])
+            self.context.say(f"up to {scheduler.left:.0f} s left for {unsettled}")
+
+
+def default_setup(context: Context) -> Setup:
+    subject = context.subject
+    return Setup.own_pool(subject) if "io_method" in subject.settings else Setup("sync")
+
+
+def _named(cells: Sequence[Cell]) -> str:
+    workloads = dict.fromkeys(cell.info.workload for cell in cells)
+    names = ", ".join(workloads)
+    return names if len(workloads) == len(cells) else f"{len(cells)} cells of {names}"

@@ -1,0 +1,188 @@
+"""Exact gates: count each build, and count again before believing a difference."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+from ..probes.counting import CountResult, observe
+from ..record.counts import Change, Counted, Counts
+from ..record.gate import REFERENCE, STORED, SUBJECT, Basis, Evidence, Finding
+from ..record.measures import MEASURES, Measure, Metric, measure_of
+from ..servers.host import Variant
+from ..system.errors import NothingToCompare, PgaioError
+from ..verdict import counts as judge
+from ..verdict import wording
+from ..workloads.paths import CODE_PATHS
+from .case import GateCase
+from .experiment import Experiment
+from .scheduler import Standing
+
+TOOLCHAINS_ON_PURPOSE = "to compare two toolchains, give --pgaio-without=instructions"
+CONTENDED_SHARE = 1.5
+"""The bound on the workers' share against stored counts, where a backend reads for itself when the
+workers' queue is locked. How often that happens depends on the machine."""
+
+
+class ExactExperiment(Experiment):
+    fewest_runs: int
+    """Of the build under test."""
+    confirming_runs: ClassVar[int]
+    """Of each build, before a change is reported or a count is stored."""
+    most_runs: ClassVar[int]
+    """Of each build, where a changed count varies."""
+
+    def __init__(self, case: GateCase) -> None:
+        super().__init__(case.host, case.variants(timed=False), case.answers)
+        self.case = case
+        self.runs: dict[str, list[Counts]] = {name: [] for name in self.variants}
+        self._lacking: dict[str, None] = {}
+        self._changes: list[Change] = []
+
+    @abstractmethod
+    def count(self, variant: Variant, number: int) -> CountResult:
+        """The variant's count with this number, from 0."""
+
+    def moved_bounds(self) -> Mapping[str, Measure]:
+        return {}
+
+    def standing(self) -> Standing | None:
+        return Standing(self.rounds, owed=True) if self._wanted() else None
+
+    def step(self) -> None:
+        wanted = self._wanted()
+        for name in wanted:
+            variant = self.variants[name]
+            result = self.count(variant, len(self.runs[name]))
+            self.note(variant, result.answer, result.settings, result.sample)
+            self.runs[name].append(result.counts)
+            self._lacking |= dict.fromkeys(result.lacking)
+        self.first.append(wanted[0])
+        self._changes = judge.compare(
+            self._other_side()[1], self.runs[SUBJECT], self.moved_bounds()
+        )
+
+    def evidence(self) -> Evidence:
+        against, theirs = self._other_side()
+        counted = judge.counted(self.runs[SUBJECT], theirs, against, self.moved_bounds())
+        unchecked = [*self._lacking, *self._toolchain_gap()]
+        evidence = Evidence(
+            sides=self.sides,
+            first=self.first,
+            findings=self._findings("build" if against == REFERENCE else "exact", counted),
+            notes=judge.notes(counted.changes),
+            gaps=unchecked,
+            missed=unchecked if self.case.reference else [],
+        )
+        if counted.subject.toolchain:
+            evidence.counted = counted
+        else:
+            evidence.observed = counted
+        if not theirs and not self.case.terms.recording:
+            evidence.gaps = [*unchecked, self.case.no_baseline]
+        elif against == STORED and (new := _only_in(counted.subject.steady(), theirs[0])):
+            evidence.notes.append(f"not judged until --update-baselines stores them: {new}")
+        return evidence
+
+    def _wanted(self) -> list[str]:
+        """The sides that need another count."""
+        if not self.rounds:
+            return list(self.variants)
+        moved = [c for c in self._changes if c.reported or c.outcome == "inconclusive"]
+        needed = self.confirming_runs if moved or self.case.terms.recording else 1
+        sides = [judge.combined(runs) for runs in self.runs.values()]
+        for name in (change.measure for change in moved):
+            if measure_of(name).raced or not all(side.repeated(name) for side in sides):
+                needed = self.most_runs
+        least = {SUBJECT: max(needed, self.fewest_runs)}
+        return [name for name, runs in self.runs.items() if len(runs) < least.get(name, needed)]
+
+    def _other_side(self) -> tuple[str, list[Counts]]:
+        """The reference before what is stored, and the same toolchain before either."""
+        toolchain, stored = self.runs[SUBJECT][0].toolchain, self.case.stored
+        sides = [(REFERENCE, self.runs[REFERENCE])] if REFERENCE in self.runs else []
+        if stored and not self.case.terms.recording and (counts := stored.counts_for(toolchain)):
+            sides.append((STORED, [counts]))
+        return min(sides, key=lambda side: side[1][0].toolchain != toolchain, default=("", []))
+
+    def _toolchain_gap(self) -> list[str]:
+        ours, (against, theirs) = self.runs[SUBJECT][0].toolchain, self._other_side()
+        if REFERENCE in self.runs:
+            against, theirs = REFERENCE, self.runs[REFERENCE]
+        if not theirs or theirs[0].toolchain == ours:
+            return []
+        gap = wording.toolchain_gap(theirs[0].toolchain, ours, against)
+        return [f"{gap}; {TOOLCHAINS_ON_PURPOSE}" if against == REFERENCE else gap]
+
+    def _findings(self, basis: Basis, counted: Counted) -> list[Finding]:
+        totals = counted.subject.totals
+        if not any(map(_shows_work, filter(None, (counted.subject, counted.other)))):
+            text = "it counted nothing: the workload read and wrote no page"
+            return [Finding(basis=basis, outcome="inconclusive", text=text)]
+        if any(change.outcome for change in counted.changes):
+            return judge.findings(basis, counted.changes)
+        name = next(iter(totals))
+        text = f"{wording.value(name, totals[name])} {name}"
+        return [Finding(basis=basis, outcome=None, text=text)]
+
+
+class CounterExperiment(ExactExperiment):
+    """On ordinary servers, a new one for each run."""
+
+    fewest_runs = 4  # A build may misbehave in only some of its backends.
+    confirming_runs = 4
+    most_runs = 7  # All runs of one build are worse than all of its twin's once in 3,432 times.
+
+    def count(self, variant: Variant, number: int) -> CountResult:
+        result = observe(self.host, variant)
+        if not result.counts.totals:
+            raise PgaioError(f"{type(variant.workload).__name__} reports no I/O counters")
+        return result
+
+    def moved_bounds(self) -> Mapping[str, Measure]:
+        if REFERENCE in self.runs or "io_min_workers" not in self.sides[SUBJECT].settings:
+            return {}
+        return {Metric.WORKER_SHARE: MEASURES[Metric.WORKER_SHARE].with_bound(CONTENDED_SHARE)}
+
+
+class InstructionExperiment(ExactExperiment):
+    """Under callgrind, on warm servers that the gates share."""
+
+    confirming_runs = 2
+    most_runs = 3
+
+    def __init__(self, case: GateCase) -> None:
+        if not case.counting:
+            raise NothingToCompare("instructions can be counted only on a server that we start")
+        super().__init__(case)
+        self._counting = case.counting
+        # Nothing is known of a user's workload, so its runs must show how far they can be trusted.
+        self.fewest_runs = 1 if case.plan.workload in CODE_PATHS.values() else self.most_runs
+
+    def count(self, variant: Variant, number: int) -> CountResult:
+        result = self._counting.count(variant, number)
+        self.host.resources.logs.keep_callgrind_files(variant.gate, variant.name, result.files)
+        return result
+
+    def moved_bounds(self) -> Mapping[str, Measure]:
+        return judge.with_bound(self.case.terms.build_bound)
+
+    def step(self) -> None:
+        super().step()
+        if self.standing():
+            return
+        agreed = any(change.outcome for change in self._changes)
+        for name, runs in self.runs.items():
+            counts = judge.combined(runs)
+            if not all(counts.repeated(m) for m in counts.totals if measure_of(m).judged):
+                self._counting.forget(self.variants[name])
+            elif len(runs) > 1 or agreed:
+                self._counting.confirm(self.variants[name])
+
+
+def _shows_work(counts: Counts) -> bool:
+    return any(total and measure_of(name).shows_work for name, total in counts.totals.items())
+
+
+def _only_in(ours: Counts, theirs: Counts) -> str:
+    names = (name for name in ours.totals if name not in theirs.totals)
+    return ", ".join(name for name in names if measure_of(name).judged)

@@ -1,0 +1,78 @@
+"""What gates, comparisons and searches share: one loop over their tasks, and one record."""
+
+import time
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import TypeVar
+
+import psutil
+
+from ..builds.build import Build
+from ..history.baselines import named_builds
+from ..record.gate import GateRecord
+from ..record.run import RunRecord
+from ..servers import machine
+from .context import Context
+from .scheduler import Scheduler, side_by_side
+from .task import Task
+
+T = TypeVar("T", bound=Task)
+
+
+class Run:
+    def __init__(self, context: Context, command: str, others: Sequence[Build]) -> None:
+        """`others` are the builds beside the context's subject."""
+        self.context = context
+        self._launched = psutil.Process().create_time()
+        context.others = list(others)
+        notes = context.notes  # This checks the user's settings, which need not wait for a turn.
+        context.take_turn()
+        options, subject, hosts = context.options, context.subject.info, context.hosts
+        self.record = RunRecord(
+            tool=version("pytest-pgaio"),
+            started=datetime.fromtimestamp(self._launched, UTC).isoformat(timespec="seconds"),
+            command=command,
+            profile=options.profile.name,
+            options=options.recorded(),
+            machine=machine.describe(hosts.workspace.path, options.testbed, str(options.disk)),
+            subject=subject,
+            references=[build.info for build in others],
+            storage=options.storage.name if options.storage else None,
+            latency=options.disk.latency,
+            memory_cap_mb=options.memory,
+            notes=notes,
+        )
+        self._refresh()
+
+    @property
+    def elapsed(self) -> float:
+        return time.time() - self._launched
+
+    def decided(
+        self, tasks: Sequence[T], scheduler: Scheduler, watch: Callable[[], None] = lambda: None
+    ) -> Generator[T, None, None]:
+        """The loop. It yields each task once that needs no more rounds, or its time is up.
+
+        Exact tasks go first, on all cores. `watch` is called between turns.
+        """
+        exact = [task for task in tasks if task.label.exact]
+        timed = [task for task in tasks if not task.label.exact]
+        for order in (side_by_side(exact, watch), scheduler.run(timed, watch)):
+            with closing(order):
+                yield from order
+
+    def add(self, gate: GateRecord) -> None:
+        self.record.gates = [other for other in self.record.gates if other.id != gate.id] + [gate]
+        self._refresh()
+
+    def close(self) -> None:
+        """Completes the record, and prunes the cache."""
+        self._refresh()
+        cache = self.context.cache
+        cache.prune(cache.limit, named_builds(cache))
+
+    def _refresh(self) -> None:
+        self.record.seconds = self.elapsed
+        self.record.delays = self.context.hosts.resources.disks.delays()
