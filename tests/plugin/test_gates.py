@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from helpers import SUITE
 
+from pytest_pgaio.servers.workspace import machine_lock
 from pytest_pgaio.verdict.policy import EXIT_TOO_LITTLE
 
 # A seccomp filter that answers io_uring_setup (425) with EPERM, as Docker's does.
@@ -143,6 +144,34 @@ def test_quick_holds_its_timed_gates_after_the_exact_ones(project):
     assert under_worker == sorted(under_worker, reverse=True)
     for word in ("load", "scan", "maintenance", "tpcb", "read_only", "workers", "threshold"):
         assert any(word in name for name in timed)
+
+
+def test_a_log_reads_from_top_to_bottom_and_one_cause_gets_one_account(project, never_combining):
+    project.write("""
+        @pytest.mark.parametrize("kind", ["seq", "tid"])
+        def test_reads(counter_gate, kind):
+            counter_gate(Scan(kind, megabytes=16))
+    """)
+    builds = (f"--pgaio-bindir={never_combining}", f"--pgaio-reference={project.bindir}")
+    result = project.run(*builds)
+    progress, _, failures = result.text.partition("= FAILURES =")
+    assert "test_gates.py" not in progress
+    assert len(re.findall(r"(?m)^pgaio: fail: reads\[\w+-worker-3\]$", progress)) == 2
+    assert failures.partition("= pgaio =")[0].count("why: ") == 1
+
+
+def test_a_wrong_argument_does_not_wait_for_another_run(gates):
+    wrong = ("--pgaio-gate=slwo", "--pgaio-set=work_mem=lots", "--pgaio-reference=nowhere")
+    with machine_lock(print):
+        for argument in wrong:
+            result = gates.run(argument)
+            assert (result.ret, "waiting" in result.text) == (pytest.ExitCode.USAGE_ERROR, False)
+
+
+def test_gates_that_are_left_out_on_purpose_are_named(gates):
+    result = gates.run("-k", "fast or slow", "--pgaio-without=slow")
+    assert (result.ret, list(gates.verdicts)) == (0, ["fast[worker-3]"])
+    assert "slow" in result.text.partition("Not checked")[2]
 
 
 def test_a_run_that_cannot_fit_is_refused(project):

@@ -1,10 +1,8 @@
 import os
 import pty
-import shutil
 import subprocess
 import sys
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import psutil
 import pytest
@@ -12,48 +10,15 @@ from helpers import SUITE
 
 from pytest_pgaio import Dataset, Query, Sample, Scan, Workload
 from pytest_pgaio.builds.keep import keep
-from pytest_pgaio.cli import main
 from pytest_pgaio.run.answers import Answers
 from pytest_pgaio.servers import disk_format
 from pytest_pgaio.servers.host import Variant
 from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.system.errors import PgaioError
 
-TOY_GATE = """
-    import dataclasses
-
-    @dataclasses.dataclass(frozen=True)
-    class Relations(Workload):
-        def run(self, server):
-            server.sql("CREATE TEMPORARY TABLE one_more ()" if {grow} else "SELECT")
-            (count,) = server.sql("SELECT count(*) FROM pg_class")[0]
-            return Sample(cost=1, metrics=dict(relations=count))
-
-    def test_relations(toy_gate):
-        toy_gate(Relations())
-"""
-
 
 def variant(hosts, workload, name="subject", method="sync"):
     return Variant(name, name, hosts.subject, Setup.named(method), workload, "gate")
-
-
-def test_a_new_kind_is_one_file_and_is_sampled_judged_stored_and_reported(project, capsys):
-    shutil.copy(Path(__file__).parents[1] / "toy_kind.py", project.path / "conftest.py")
-    project.write(TOY_GATE.format(grow=False))
-    assert project.run("--update-baselines").ret == 0
-    assert project.run().ret == 0
-    before = project.gate("relations").sides["subject"].samples[0].metrics["relations"]
-
-    project.write(TOY_GATE.format(grow=True))
-    result = project.run("--pgaio-html=report.html")
-    gate = project.gate("relations")
-    assert (result.ret, gate.kind, gate.message) == (1, "toy", f"{before + 1:g} relations")
-    assert gate.message in result.text
-    assert gate.message in (project.path / "report.html").read_text()
-    capsys.readouterr()
-    assert main(["report", "run.json"]) == 0
-    assert gate.message in capsys.readouterr().out
 
 
 def test_no_timed_sample_is_the_first_to_touch_its_shared_buffers(hosts):

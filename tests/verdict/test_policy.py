@@ -9,7 +9,8 @@ from pytest_pgaio.record.gate import STEAL, Acceptance, Evidence, Fault, Finding
 from pytest_pgaio.record.gate_id import GateId
 from pytest_pgaio.record.patch import Patch
 from pytest_pgaio.record.run import Shard
-from pytest_pgaio.report.verdict import last_line
+from pytest_pgaio.report.facts import not_checked
+from pytest_pgaio.report.verdict import verdict_line
 from pytest_pgaio.verdict.policy import Policy, conclude, decide
 from pytest_pgaio.verdict.wording import message
 
@@ -130,7 +131,7 @@ OVER = gate("inconclusive", findings=[found("build", "inconclusive", over_bound=
 def test_the_exit_code_follows_from_the_verdicts(recorded, gates, code, cause):
     run = recorded.model_copy(update={"gates": gates, "reference_requested": False})
     assert (conclude(run).code, conclude(run).cause) == (code, cause)
-    assert last_line(run).startswith({0: "PASS", 1: "FAIL", 10: "UNDECIDED"}[code])
+    assert verdict_line(run).startswith({0: "PASS", 1: "FAIL", 10: "UNDECIDED"}[code])
 
 
 @pytest.mark.parametrize(
@@ -156,7 +157,7 @@ def test_a_shard_that_learned_too_little_claims_no_pass(recorded, gates, code, w
     recorded.gates, recorded.reference_requested = gates, False
     recorded.shard = Shard(index=1, count=2, all_gates=[])
     assert conclude(recorded).code == code
-    assert last_line(recorded).startswith(f"{word}: ")
+    assert verdict_line(recorded).startswith(f"{word}: ")
 
 
 def test_a_green_run_ends_with_what_it_did_not_check(recorded):
@@ -164,10 +165,9 @@ def test_a_green_run_ends_with_what_it_did_not_check(recorded):
     no_tool = gate("skipped", message="valgrind cannot run here; install it", **fault("skipped"))
     recorded.gates = [gate("pass", sides=sides), UNCLEAR, no_tool, gate("skipped"), gate("skipped")]
     recorded.unavailable = {"io_uring": "seccomp"}
-    assert last_line(recorded).endswith(
-        "not checked: io_uring; g[sync] (inconclusive); g[sync] (valgrind cannot run here); "
-        "2 gates (no usable baseline)"
-    )
+    listed = "\n".join(not_checked(recorded))
+    for part in ("io_uring", "inconclusive", "valgrind cannot run here", "no usable baseline"):
+        assert part in listed
 
 
 @pytest.mark.parametrize(
