@@ -12,9 +12,8 @@ class SortMemory(Probe):
     measures = ("sort memory",)
 
     def take(self, workload, server):
-        return {
-            "sort memory": server.sql("SELECT pg_size_bytes(current_setting('work_mem'))")[0][0]
-        }
+        ((size,),) = server.sql("SELECT pg_size_bytes(current_setting('work_mem'))")
+        return {"sort memory": size}
 
 
 PROBES.append(SortMemory())

@@ -134,11 +134,12 @@ def test_a_green_ending_fits_a_screen_and_shows_the_nearest_miss(recorded):
         gate.notes = [f"a note of {gate.name}"]
     nearest = recorded.gates[-1]
     nearest.checks[0].ratio.value = 99
-    lines = [line for line, _ in summary(recorded)]
+    lines = [line for line, _ in summary(recorded, width=120)]
     assert len(lines) <= 20
+    assert len(list(summary(recorded, width=80))) <= 24
     assert any(line.startswith(f"{nearest.name} ") for line in lines)
     assert lines[-1].startswith("PASS")
-    verbose = "\n".join(line for line, _ in summary(recorded, verbose=True))
+    verbose = "\n".join(line for line, _ in summary(recorded, verbose=True, width=120))
     assert all(f"\n{gate.name} " in verbose for gate in recorded.gates)
 
 

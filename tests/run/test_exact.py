@@ -121,7 +121,7 @@ def test_a_probe_that_could_not_be_taken_is_missed_only_beside_a_reference(count
         ("reads", [100] * 4, [200] * 4, "fail", 4),
         ("reads", [100, 150, 120, 210] * 2, [200, 220, 230, 200] * 2, "inconclusive", 7),
         # Two backends of three do not combine their reads, and the first run is lucky.
-        ("reads", [1028] * 7, [1028, 16_394, 16_394] * 3, "fail", 7),
+        ("reads", [1028] * 7, [1028, 16_394, 16_394] * 3, "fail", 8),
         ("writes", [0], [0] * 4, "inconclusive", 4),
     ],
 )

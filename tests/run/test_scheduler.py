@@ -104,11 +104,15 @@ def test_a_hopeless_gate_does_not_take_the_time_that_settles_the_others():
 def test_gates_that_come_one_at_a_time_share_the_budget_too():
     machine = Machine(lambda variant: 1.099 if variant.name == "subject" else 1)
     scheduler = Scheduler(1200, 10, machine.clock)
-    gates = [gate for n in range(10) for gate in scheduler.run([Gate(machine, max_pairs=999)])]
-    rounds = [gate.experiment.rounds for gate in gates]
-    assert min(rounds) >= GREEN_PAIRS
-    assert max(rounds) <= 2 * 60 + TURN  # Twice an even share.
-    assert machine.clock() == pytest.approx(1200, abs=10 * 2 * TURN)
+    rounds = []
+    for to_come in range(10, 0, -1):
+        even_share = scheduler.left / to_come / 2
+        (gate,) = scheduler.run([Gate(machine, max_pairs=999)])
+        rounds.append(gate.experiment.rounds)
+        assert GREEN_PAIRS <= rounds[-1] <= 2 * even_share + TURN
+    # The first gates stop early, since their share cannot settle them, and later ones then can be.
+    assert rounds[0] < GREEN_PAIRS + TURN < max(rounds)
+    assert machine.clock() <= 1200
 
 
 def against_reference(machine, name="g", **terms):

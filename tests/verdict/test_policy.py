@@ -162,11 +162,11 @@ def test_a_shard_that_learned_too_little_claims_no_pass(recorded, gates, code, w
 
 def test_a_green_run_ends_with_what_it_did_not_check(recorded):
     sides = {"reference": Side(label="reference", setup="sync")}
-    no_tool = gate("skipped", message="valgrind cannot run here; install it", **fault("skipped"))
+    no_tool = gate("skipped", fault=Fault(kind="skipped", text="valgrind cannot run here"))
     recorded.gates = [gate("pass", sides=sides), UNCLEAR, no_tool, gate("skipped"), gate("skipped")]
     recorded.unavailable = {"io_uring": "seccomp"}
     listed = "\n".join(not_checked(recorded))
-    for part in ("io_uring", "inconclusive", "valgrind cannot run here", "no usable baseline"):
+    for part in ("io_uring", "inconclusive", "valgrind cannot run here", "nothing to judge it by"):
         assert part in listed
 
 
