@@ -8,7 +8,9 @@ from helpers import ROOT
 
 from pytest_pgaio.record.run import read_record
 
-FORMAT_1 = ROOT / "tests" / "data" / "run-format-1.json"
+DATA = ROOT / "tests" / "data"
+FORMAT_1, FORMAT_2 = DATA / "run-format-1.json", DATA / "run-format-2.json"
+COMPARISON = DATA / "compare-format-2.json"
 COUNTED, COUNTERS, TIMED = (
     "instructions[seq-sync]",
     "scan_counters[seq-worker-3]",
@@ -31,7 +33,7 @@ def counted(toolchain="gcc 12", system_calls=100, bound=1.02, **grown):
     functions = {"ExecScan": 1_000_000} | {name: round(p * 10_000) for name, p in grown.items()}
     counts = {"toolchain": toolchain, "instructions": sum(functions.values())}
     counts |= {"functions": functions, "system_calls": system_calls}
-    counts |= {"system_calls_in": {"lseek": system_calls}}
+    counts |= {"parts": {"system calls": {"lseek": system_calls}}}
     gate = {"id": COUNTED, "name": COUNTED, "kind": "instructions", "exact": True}
     return gate | {"verdict": "skipped", "counted": {"subject": counts, "bound": bound}}
 
@@ -40,7 +42,16 @@ def counters(**changed):
     steady = {"reads": 100, "bytes a read": 131072, "worker share": 1}
     steady |= {name.replace("_", " "): value for name, value in changed.items()}
     gate = {"id": COUNTERS, "name": COUNTERS, "kind": "counter", "exact": True}
-    return gate | {"verdict": "pass", "steady_counters": steady}
+    return gate | {"verdict": "pass", "observed": {"subject": {"totals": steady}}}
+
+
+def accepting(gate, ratio=None, reason="it saves a lock"):
+    return gate | {"acceptance": {"ratio": ratio, "reason": reason}}
+
+
+def errored(gate, text="it crashed"):
+    known = {key: gate[key] for key in ("id", "name", "kind", "exact")}
+    return known | {"verdict": "error", "message": text, "fault": {"kind": "error", "text": text}}
 
 
 def timed(ratio=1.0, seconds=0.1, width=1.05, **fields):
@@ -58,7 +69,7 @@ def write(folder, number, *gates, testbed="a VM", subject=None, **fields):
     """The record of commit `number`, made on day `number`, in a file whose name hides that."""
     started = DAY_ONE + timedelta(days=number)
     place = {"commit": commit(number), "commit_time": int(started.timestamp()), "depth": number + 1}
-    run = _REAL | {"tool": "0.2.0", "started": started.isoformat(), "gates": list(gates)}
+    run = _REAL | {"tool": "0.3.0", "started": started.isoformat(), "gates": list(gates)}
     run |= {"subject": run["subject"] | place | (subject or {}), "profile": "quick"}
     run |= {"machine": run["machine"] | {"testbed": testbed}, **fields}
     path = folder / f"{commit(number)[-8:]}.json"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..record.build import BuildInfo
 from ..record.gate import Acceptance
-from ..record.run import RunRecord, read_record
+from ..record.run import RunRecord, read_figures
 from ..system.errors import PgaioError
 from .parallel import map_on_all_cores
 from .readings import Quantity, conditions, is_broken, is_noisy, readings
@@ -105,7 +105,7 @@ def _read_batch(files: Sequence[tuple[int, Path]]) -> tuple[list[Revision], _Fig
     runs = []
     figures: _Figures = {}
     for number, path in files:
-        record = read_record(path)
+        record = read_figures(path)
         runs.append(_revision(path, record))
         for gate in record.gates:
             held = tuple(conditions(record, gate).items())

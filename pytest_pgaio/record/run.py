@@ -1,7 +1,9 @@
 """The run record: all that a run measured and decided. Reports read nothing else."""
 
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
+from statistics import median
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat
@@ -10,10 +12,10 @@ from ..system.files import Model, read_model, write_text
 from .build import BuildInfo
 from .comparison import Comparison
 from .delay import Delay
-from .gate import GateRecord
+from .gate import SUBJECT, GateRecord
 from .patch import Patch
 from .search import Search
-from .upgrade import upgrade_record
+from .upgrade import DAMAGE, upgrade_record
 
 FORMAT = 3
 LIMIT_MB = 128
@@ -95,3 +97,27 @@ class RunRecord(Model):
 
 def read_record(path: Path) -> RunRecord:
     return read_model(path, RunRecord, version=FORMAT, limit_mb=LIMIT_MB, upgrade=upgrade_record)
+
+
+def read_figures(path: Path) -> RunRecord:
+    """A record without functions or settings, and with one median for a gate's samples.
+
+    That leaves out most of it, so that a thousand can be read in a short time.
+    """
+    return read_model(
+        path, RunRecord, version=FORMAT, limit_mb=LIMIT_MB, upgrade=_only_figures, quick=True
+    )
+
+
+def _only_figures(data: dict[str, Any]) -> dict[str, Any]:
+    data = upgrade_record(data) | {"patch": None}
+    with suppress(*DAMAGE):
+        for gate in data["gates"]:
+            for counted in filter(None, (gate.get("counted"), gate.get("observed"))):
+                counted |= {"other": None, "changes": [], "moved": {}}
+                counted["subject"] |= {"functions": {}, "parts": {}, "calls": {}, "within": {}}
+            for name, side in gate.get("sides", {}).items():
+                timed = side.get("samples", []) if name == SUBJECT and not gate.get("exact") else []
+                samples = [{"cost": median(sample["cost"] for sample in timed)}] if timed else []
+                side |= {"settings": {}, "diagnosis": None, "samples": samples}
+    return data

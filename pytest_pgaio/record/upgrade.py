@@ -10,9 +10,11 @@ from contextlib import suppress
 from typing import Any
 
 from .gate_id import for_gate
+from .measures import MEASURES, measure_of
 
 Data = dict[str, Any]
-_DAMAGE = (AttributeError, IndexError, KeyError, TypeError, ValueError)
+DAMAGE = (AttributeError, IndexError, KeyError, TypeError, ValueError)
+_FIRST_RELEASE = "0.1.0"
 _PAGE_FAULTS = ", timed with page faults"
 """Format 1 also timed the first use of each shared buffer, which makes it another testbed."""
 _ACCEPTED = re.compile(r"accepted: .*?, because: (.*)", re.DOTALL)
@@ -22,7 +24,7 @@ _OUTCOMES = {"same": "pass", "better": "pass", "worse": "fail", "unsteady": "inc
 def upgrade_record(data: Data) -> Data:
     if data["format"] not in (1, 2):
         return data
-    with suppress(*_DAMAGE):
+    with suppress(*DAMAGE):
         if data["format"] == 1:
             _record_to_2(data)
         _record_to_3(data)
@@ -33,7 +35,7 @@ def upgrade_baselines(data: Data) -> Data:
     """Format 2 only added keys to format 1."""
     if data["format"] not in (1, 2):
         return data
-    with suppress(*_DAMAGE):
+    with suppress(*DAMAGE):
         for entry in data.get("gates", []):
             entry["counters"] = entry.get("counters") or {}
             for counts in entry.get("counts", []):
@@ -46,13 +48,11 @@ def upgrade_baselines(data: Data) -> Data:
 
 
 def _record_to_2(data: Data) -> None:
-    data["tool"] = "0.1.0"
+    data["tool"] = _FIRST_RELEASE
     data["options"] = _options_in(data["command"])
     for gate in data.get("gates", []):
         gate.setdefault("verdict", "error")
         gate["exact"] = gate.setdefault("kind", "timed") == "counter"
-        if not gate["exact"]:
-            gate["testbed"] = (gate.get("testbed") or data["machine"]["testbed"]) + _PAGE_FAULTS
         for side in gate.get("sides", {}).values():
             for number, sample in enumerate(side.get("samples", []), 1):
                 sample["round"] = number
@@ -87,14 +87,25 @@ def _record_to_3(data: Data) -> None:
     for gate in data.get("gates", []):
         if reason := for_gate(reasons, gate["name"]):
             gate["acceptance"] = {"ratio": None, "reason": reason}
+        if data.get("tool") == _FIRST_RELEASE and not gate.get("exact"):
+            gate["testbed"] = (gate.get("testbed") or data["machine"]["testbed"]) + _PAGE_FAULTS
         if gate.get("counted"):
             _counted_to_3(gate["counted"])
         _counters_to_3(gate)
         _outdated_to_3(gate)
         for finding in gate.get("findings", []):
-            finding.pop("acceptable", None)
+            if finding.pop("acceptable", False) and finding["outcome"] != "pass":
+                finding["times_worse"] = _times_worse(gate)
         for side in gate.get("sides", {}).values() if data.get("comparison") else ():
             side["counts"] = (side.pop("diagnosis", None) or {}).get("counters", {})
+
+
+def _times_worse(gate: Data) -> float:
+    changes = (gate.get("observed") or gate.get("counted") or {}).get("changes", [])
+    over = (change for change in changes if change["outcome"] in ("fail", "inconclusive"))
+    return max(
+        (measure_of(c["measure"]).times_worse(c["before"], c["after"]) for c in over), default=1
+    )
 
 
 def _counted_to_3(counted: Data) -> None:
@@ -124,15 +135,20 @@ def _counts_to_3(counts: Data) -> None:
 
 def _counters_to_3(gate: Data) -> None:
     steady, checks = gate.pop("steady_counters", {}), gate.pop("counters", [])
-    if not (steady or checks):
+    if gate.get("kind") != "counter":
         return
     seen = {check["name"]: check["seen"] for check in checks}
     # Of a counter that did not repeat, only the samples say how far it ranged.
     samples = gate.get("sides", {}).get("subject", {}).get("samples", [])
+    runs = [sample.get("metrics", {}) for sample in samples]
     ranges = {}
-    for name in seen.keys() - steady.keys():
-        values = [sample.get("metrics", {}).get(name, 0) for sample in samples] or [0]
-        ranges[name] = (min(values), max(*values, seen[name]))
+    for name in (name for name in MEASURES if MEASURES[name].exact and name not in steady):
+        values = [run[name] for run in [*runs, seen] if name in run]
+        if values:
+            ranges[name] = (min(values), max(values))
+            seen.setdefault(name, min(values))
+    if not (steady or seen):
+        return
     expected = {check["name"]: check["expected"] for check in checks}
     gate["observed"] = {
         "subject": {"totals": seen | steady, "ranges": ranges},

@@ -2,7 +2,7 @@
 
 from ..history.diff import Diff
 from ..record.gate import GateRecord
-from . import facts, gate_table, verdict
+from . import explain, facts, gate_table, verdict
 from .document import Document, Items, Row, Table
 
 
@@ -17,6 +17,7 @@ def document(diff: Diff) -> Document:
             [f"{age}: {run.subject} on {run.machine.testbed}, {run.started}" for age, run in runs]
         ),
         Table(["gate", "verdict", "old -> new"], rows),
+        *explain.accept_lines(diff.judged.gates),
     ]
 
 

@@ -69,6 +69,8 @@ def patch_sentence(patch: Patch) -> str:
 
 
 def _news(run: RunRecord) -> Iterator[str]:
+    if not run.finished and conclude(run).cause != "unfinished":
+        yield "the run did not finish"
     if accepted := [gate.name for gate in run.gates if gate.accepted]:
         yield f"accepted: {facts.some(accepted)}"
     if faster := [gate.name for gate in run.gates if any(check.gain for check in gate.checks)]:

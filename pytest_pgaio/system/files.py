@@ -5,11 +5,13 @@ import os
 import re
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import webencodings
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import from_json
 
 from .errors import PgaioError
 
@@ -48,10 +50,19 @@ def read_text(path: Path, limit_mb: int) -> str:
 
 
 def read_model(
-    path: Path, model: type[M], *, version: int, limit_mb: int, upgrade: Callable[[Any], Any] = dict
+    path: Path,
+    model: type[M],
+    *,
+    version: int,
+    limit_mb: int,
+    upgrade: Callable[[Any], Any] = dict,
+    quick: bool = False,
 ) -> M:
-    """A versioned JSON file. Every fault names the file and the cause."""
-    data = _read_json(path, limit_mb)
+    """A versioned JSON file. Every fault names the file and the cause.
+
+    `quick` is for many files, and does not look for keys that stand twice.
+    """
+    data = _read_json(path, limit_mb, quick=quick)
     found = data.get("format") if isinstance(data, dict) else None
     if not isinstance(found, int):
         raise PgaioError(f'{path} has no "format" number; expected a file from pytest-pgaio')
@@ -87,12 +98,15 @@ def write_text(path: Path, text: str) -> None:
         raise PgaioError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _read_json(path: Path, limit_mb: int) -> Any:
+def _read_json(path: Path, limit_mb: int, *, quick: bool) -> Any:
     text = read_text(path, limit_mb)
     if text.count("{") > MAX_OBJECTS or text.count(",") + text.count("[") > MAX_VALUES:
         raise PgaioError(
             f"{path} holds more than the limit of {MAX_OBJECTS:,} objects or {MAX_VALUES:,} values"
         )
+    if quick:
+        with suppress(ValueError):  # The parser below has the better words.
+            return from_json(text)
     try:
         data = json.loads(text, object_pairs_hook=_without_duplicates)
         if _nesting(data) > MAX_NESTING:

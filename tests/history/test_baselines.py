@@ -1,17 +1,18 @@
-import json
 import os
 import shutil
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, patch_never_combine
+from helpers import patch_never_combine
 from hypothesis import given
 from hypothesis import strategies as st
+from records import counted, counters, write
 
 from pytest_pgaio.history.baselines import Baselines, read_baselines
 from pytest_pgaio.history.update import update
 from pytest_pgaio.record.build import BuildInfo
 from pytest_pgaio.record.entry import Entry
+from pytest_pgaio.record.run import read_record
 from pytest_pgaio.run.reference import implied_reference
 from pytest_pgaio.system.errors import PgaioError
 
@@ -57,7 +58,9 @@ def test_record_reinstall_in_place_and_rerun(project, stock, scratch):
     assert sides["subject"].build == project.record.subject.digest != sides["reference"].build
     assert "io_combine_limit 128kB -> 8kB" in result.text
 
-    result = project.run(*options, "-k", "counters", "--pgaio-accept=counters=we read less at once")
+    result = project.run(
+        *options, "-k", "counters", "--pgaio-accept=counters=200:we read less at once"
+    )
     assert result.ret == 0
     assert "because: we read less at once" in result.text
 
@@ -118,8 +121,7 @@ def test_an_update_touches_only_the_gates_that_ran(tmp_path, green):
 
     changed = next(gate for gate in green.gates if gate.kind == "counter")
     green.gates = [changed]
-    for sample in changed.sides["subject"].samples:
-        sample.metrics["reads"] = changed.steady_counters["reads"] = 77
+    changed.observed.subject.totals["reads"] = 77
     assert "-> reads 77" in store(path, green)
     after = read_baselines(path)
     assert [entry.gate for entry in after.gates if entry not in before.gates] == [changed.name]
@@ -177,7 +179,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
             lambda text: text.replace('  "gates"', '<<<<<<< HEAD\n  "gates"'),
             "conflict markers at line",
         ),
-        (lambda text: text.replace('"format": 1', '"format": 3'), "upgrade pytest-pgaio"),
+        (lambda text: text.replace('"format": 1', '"format": 4'), "upgrade pytest-pgaio"),
         (lambda text: text.replace('"value": ', '"value": -'), "greater than 0"),
         (lambda text: text.replace('"digest": "', '"digest": "../../'), "builds.0.digest"),
         (lambda text: text.replace('"version": "', '"version": "; rm '), "builds.0.version"),
@@ -200,8 +202,25 @@ def test_what_is_written_is_read_back(tmp_path_factory, name, parameters, reads)
     assert read_baselines(path) == Baselines(builds=[BUILD], gates=[entry])
 
 
-@pytest.mark.parametrize("path", [RELEASED, *ROOT.glob("baselines/*.json")], ids=lambda p: p.name)
-def test_released_baselines_open_whole(tmp_path, path):
-    read_baselines(path).write(tmp_path / "again.json")
-    again = json.loads((tmp_path / "again.json").read_text())
-    assert again == json.loads(path.read_text()) | {"format": 2}
+def test_counts_stay_until_they_move_and_are_kept_by_toolchain(tmp_path):
+    def stored(gate):
+        said = store(tmp_path / "b.json", read_record(write(tmp_path, 0, gate)))
+        return said, read_baselines(tmp_path / "b.json").gates[0]
+
+    _, first = stored(counted())
+    assert stored(counted(grown=0.05))[1] == first
+    assert stored(counted(grown=1))[0].startswith("changed ")
+    assert stored(counted(grown=9))[0].startswith("WORSE ")
+    said, entry = stored(counted(grown=50, toolchain="gcc 14"))
+    assert said.startswith("changed ")
+    assert [counts.toolchain for counts in entry.counts] == ["gcc 12", "gcc 14"]
+
+
+def test_a_count_that_did_not_repeat_is_not_stored(tmp_path):
+    gate = counters()
+    gate["observed"]["subject"]["ranges"] = {"reads": [100, 900]}
+    store(tmp_path / "b.json", read_record(write(tmp_path, 0, gate)))
+    assert read_baselines(tmp_path / "b.json").gates[0].counters.keys() == {
+        "bytes a read",
+        "worker share",
+    }

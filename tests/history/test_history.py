@@ -1,21 +1,26 @@
 """`pgaio history`, on records with chosen figures. benchmarks/history.py uses real commits."""
 
 import csv
-import json
 import random
 import shlex
+import shutil
 import statistics
 
 import pytest
 from helpers import ROOT
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from records import (
+    COMPARISON,
     COUNTED,
     COUNTERS,
     DAY_ONE,
     TIMED,
+    accepting,
     commit,
     counted,
     counters,
+    errored,
     short,
     timed,
     write,
@@ -23,6 +28,8 @@ from records import (
 )
 
 from pytest_pgaio.cli import main
+from pytest_pgaio.history.study import study
+from pytest_pgaio.record.run import read_record
 from pytest_pgaio.verdict.levels import noisy_levels
 
 
@@ -41,8 +48,8 @@ def step_and_slips(folder, accept=None):
     rng = random.Random(0)
     for n in range(20):
         grown = {"step": 3 if n >= 5 else 0, "slip": 0.6 * min(max(n - 10, 0), 5)}
-        options = {"--pgaio-accept": {"instructions": "it saves a lock"}} if n == accept else {}
-        write(folder, n, counted(noise=rng.uniform(0, 0.1), **grown), counters(), options=options)
+        gate = counted(noise=rng.uniform(0, 0.1), **grown)
+        write(folder, n, accepting(gate) if n == accept else gate, counters())
 
 
 def test_a_step_and_a_drift_are_each_named_with_their_commits_and_function(tmp_path, history):
@@ -178,8 +185,7 @@ def test_testbeds_that_take_turns_each_keep_their_series_and_share_an_acceptance
     for n in range(8):
         write(tmp_path, n, counted(grown=3 if n >= 4 else 0), testbed=f"VM {n % 2}")
     assert f"step in {short(3)}..{short(5)} (2 commits)" in history()[1]
-    accept = {"--pgaio-accept": {COUNTED: "why"}}
-    write(tmp_path, 4, counted(grown=3), testbed="VM 0", options=accept)
+    write(tmp_path, 4, accepting(counted(grown=3), 1.05), testbed="VM 0")
     assert history()[0] == 0
 
 
@@ -207,11 +213,10 @@ def test_records_of_the_first_release_count_with_their_acceptances(tmp_path, his
     assert history()[0] == 0
 
 
-def test_a_series_goes_on_from_the_first_format_into_the_second(tmp_path, history):
-    old = json.loads(write_format_1(tmp_path, 0).read_text())
-    gate = old["gates"][0]
-    gate["steady_counters"]["reads"] *= 2
-    write(tmp_path, 1, gate, testbed=old["machine"]["testbed"])
+def test_a_series_goes_on_from_the_first_format_into_todays(tmp_path, history):
+    old = read_record(write_format_1(tmp_path, 0))
+    old.gates[0].observed.subject.totals["reads"] *= 2
+    write(tmp_path, 1, old.gates[0].model_dump(), testbed=old.machine.testbed)
     assert f"step in {short(0)}..{short(1)}" in history()[1]
 
 
@@ -255,15 +260,91 @@ def test_ratios_of_identical_servers_keep_within_the_bound_and_a_real_step_does_
     assert sum(spread(1.4) > 1.25 for _ in range(100)) >= 95
 
 
-def test_the_last_line_says_what_the_latest_commit_left_unchecked(tmp_path, history):
+@pytest.mark.parametrize(
+    ("gates", "fields", "code", "said"),
+    [
+        ([], {}, 0, f"not checked: {COUNTERS} (vanished by {short(2)})"),
+        ([counters() | {"observed": None}], {}, 0, f"{COUNTERS} (nothing to judge at {short(2)})"),
+        ([errored(counters())], {}, 1, f"FAIL: {COUNTERS} could not be measured at {short(2)}"),
+        ([counters()], {"finished": False}, 2, f"UNDECIDED: the run at {short(2)} did not finish"),
+    ],
+)
+def test_the_last_line_says_what_the_newest_record_lacks(
+    tmp_path, history, gates, fields, code, said
+):
     for number in range(2):
         write(tmp_path, number, counted(), counters())
-    write(tmp_path, 2, counted())
-    assert history()[1].endswith(f"not checked: {COUNTERS} (nothing to judge at {short(2)})\n")
+    write(tmp_path, 2, counted(), *gates, **fields)
+    seen, text = history()
+    assert (seen, said in text.splitlines()[-1]) == (code, True), text
+    write(tmp_path, 3, counted(), counters())
+    assert history()[0] == 0
+
+
+def test_a_second_run_of_the_newest_commit_puts_an_error_right(tmp_path, history):
+    write(tmp_path, 0, counters())
+    write(tmp_path, 1, errored(counters()), finished=False).rename(tmp_path / "first.json")
+    assert f"{COUNTERS}: it crashed" in history()[1]
+    write(tmp_path, 1, counters(), started=DAY_ONE.replace(day=9).isoformat())
+    assert history()[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("percents", "ratio", "statuses"),
+    [
+        ([0, 3, 3], 1.04, ["accepted"]),
+        ([0, 227, 227], 1.04, ["standing"]),
+        ([0, 3, 6], 1.04, ["accepted", "standing"]),
+        ([0, 3, 227], None, ["accepted", "standing"]),
+        ([0, 1, 5], 1.05, ["accepted"]),
+        ([0, 1, 2, 3, 4, 5], None, ["standing"]),
+    ],
+)
+def test_an_acceptance_in_every_record_excuses_one_change_up_to_its_ratio(
+    tmp_path, percents, ratio, statuses
+):
+    files = [write(tmp_path, n, accepting(counted(grown=p), ratio)) for n, p in enumerate(percents)]
+    assert [shift.status for shift in study(files).shifts] == statuses
+
+
+def test_each_new_acceptance_excuses_its_own_change(tmp_path, history):
+    for n in range(3):
+        write(tmp_path, n, accepting(counted(grown=3 * n), 1.04, f"reason {n}"))
+    code, text = history()
+    assert (code, text.endswith(f"; accepted: {COUNTED}\n")) == (0, True)
+
+
+PERCENTS = st.lists(st.integers(0, 120).map(lambda tenths: tenths / 10), min_size=2, max_size=7)
+
+
+@settings(max_examples=40)
+@given(PERCENTS, st.randoms())
+def test_the_verdict_follows_the_counts_in_any_order_of_files(tmp_path_factory, percents, rng):
+    folder = tmp_path_factory.mktemp("records")
+    files = [write(folder, n, counted(grown=percent)) for n, percent in enumerate(percents)]
+    rng.shuffle(files)
+    found = study(files)
+    assert [run.identity for run in found.runs] == list(map(commit, range(len(files))))
+    growth = (100 + percents[-1]) / (100 + min(percents))
+    # Counts within 0.2% are one level, which leaves that much room on each side of the bound.
+    if abs(growth - 1.02) > 0.005:
+        assert found.exit_code == (growth > 1.02)
+
+
+@settings(max_examples=25)
+@given(PERCENTS, st.none() | st.floats(1.01, 1.2))
+def test_one_acceptance_never_excuses_two_steps_or_more_than_its_ratio(
+    tmp_path_factory, percents, ratio
+):
+    folder = tmp_path_factory.mktemp("records")
+    files = [write(folder, n, accepting(counted(grown=p), ratio)) for n, p in enumerate(percents)]
+    accepted = [shift for shift in study(files).shifts if shift.status == "accepted"]
+    assert len(accepted) <= 1
+    assert all(shift.after / shift.before <= (ratio or 2) for shift in accepted)
 
 
 def test_a_record_of_a_comparison_is_refused(tmp_path, history):
-    write(tmp_path, 0, comparison={"precision": 0.02})
+    shutil.copy(COMPARISON, tmp_path)
     code, text = history()
     assert (code, "is from `pgaio compare`" in text) == (4, True)
 

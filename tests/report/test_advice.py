@@ -1,14 +1,16 @@
 """Advice from records whose costs are made up, so that the right answer is known."""
 
 import random
+import re
 
 import pytest
 
-from pytest_pgaio.record.comparison import Comparison, Contender, NamedBuild
+from pytest_pgaio.record.comparison import Comparison, NamedBuild, VariantInfo
 from pytest_pgaio.record.gate import OTHERS, Check, Estimate, GateRecord, Side
 from pytest_pgaio.record.sample import Sample
 from pytest_pgaio.report import charts
 from pytest_pgaio.report.advice import advice
+from pytest_pgaio.report.text import write
 
 DEFAULT = "worker-3"
 
@@ -49,9 +51,9 @@ def compared(recorded):
             time_limit=60,
             builds=[NamedBuild(name="18", info=recorded.subject)],
             contenders={
-                name: Contender(build="18", setup=DEFAULT, settings={settings: name})
+                name: VariantInfo(build="18", setup=DEFAULT, settings={settings: name})
                 if settings
-                else Contender(build="18", setup=name)
+                else VariantInfo(build="18", setup=name)
                 for name in workloads[0]
             },
             defaults={settings: "16"} if settings else {},
@@ -103,7 +105,15 @@ def test_a_winner_beats_the_runner_up_and_the_default(compared):
 def test_without_a_winner_the_default_stays(compared, workloads, cause):
     text = compared(*workloads)
     assert cause in text
-    assert text.endswith("Leave postgresql.conf as it is.")
+    assert text.splitlines()[-1].startswith("Leave postgresql.conf as it is")
+
+
+def test_the_default_stays_only_with_a_word_on_each_workload_that_it_loses(compared):
+    said = compared({DEFAULT: 1.8, "sync": 1}, {DEFAULT: 1, "sync": 1.5})
+    assert re.search(r"\nq0.sql +sync +0.5\dx +4\d% faster .*\nq1.sql +sync +1.[45]\dx", said)
+    assert re.search(r"as it is, unless your work is like q0.sql, where worker-3 took 1.[78]", said)
+    assert "q1.sql" not in said.splitlines()[-1]
+    assert compared({DEFAULT: 1, "sync": 1.3}).endswith("as it is.")
 
 
 def test_advice_is_withheld_under_noise(compared):
@@ -129,13 +139,11 @@ def test_advice_states_what_it_rests_on(gated):
 
 def test_setups_that_met_only_their_controls_are_ranked_through_them(gated):
     close = gated(sync=1, worker3=1.5, io_uring=1.01, worker8=1.2)
-    assert advice(close)[-1] == "Leave postgresql.conf as it is."
+    assert advice(close)[-1].startswith("Leave postgresql.conf as it is, unless")
     clear = gated(sync=1, worker3=1.5, io_uring=1.01, worker8=0.7)
     assert advice(clear)[-1] == "io_workers = 8"
 
 
-def test_the_chart_of_worker_counts_shows_the_judged_ratios(gated):
-    run = gated(sync=1, worker3=1.5, worker8=0.75)
-    (chart,) = charts.sections(run)["Worker counts"]
-    assert "worker-8 against worker-3" in chart.svg
-    assert "50% faster" in chart.svg
+def test_the_table_of_worker_counts_shows_the_judged_ratios(gated):
+    shown = write(charts.sections(gated(sync=1, worker3=1.5, worker8=0.75)))
+    assert "worker-8 against worker-3  0.50x (0.45 to 0.55)" in shown

@@ -11,11 +11,11 @@ from pytest_pgaio.builds.select import reference_build, subject_build
 from pytest_pgaio.cli import main
 from pytest_pgaio.options.table import Options
 from pytest_pgaio.record.gate import Reason
-from pytest_pgaio.report import charts, table
-from pytest_pgaio.report.explain import explain
+from pytest_pgaio.report import charts, gate_table
+from pytest_pgaio.report.explain import failure
 from pytest_pgaio.report.render import render
 from pytest_pgaio.report.terminal import summary
-from pytest_pgaio.report.verdict import message
+from pytest_pgaio.report.text import write
 from pytest_pgaio.verdict import wording
 
 RELEASED = Path(__file__).parents[1] / "data" / "run-format-1.json"
@@ -43,7 +43,7 @@ def test_columns_name_the_builds_where_the_builds_are_compared(recorded):
     for gate in (gate for gate in recorded.gates if gate.verdict == "fail"):
         gate.sides["subject"].build_name, gate.sides["reference"].label = "my-patch", "master"
         gate.checks = [check for check in gate.checks if check.kind == "build"]
-        assert explain(gate).rows[0] == ["", "my-patch", "master"]
+        assert failure(gate)[2].split() == ["my-patch", "master"]
 
 
 def test_a_row_shows_the_rounds_that_its_ratio_is_from_or_says_why_they_differ(timed):
@@ -51,12 +51,12 @@ def test_a_row_shows_the_rounds_that_its_ratio_is_from_or_says_why_they_differ(t
     timed.sides["subject"].samples = samples(2, 2, 9, 9, 9)
     timed.sides["control"].samples = samples(1, 1)
     timed.checks[0].ratio.value = 2
-    (row,) = table.rows(timed)
-    assert (row.subject, row.against, table.footnotes([row])) == ("2 s", "sync 1 s", [])
-    assert explain(timed).rows[1] == ["result", "2 s", "1 s"]
+    shown = write(gate_table.table([timed]), 120)
+    assert ("1 s -> 2 s" in shown, "*" in shown) == (True, False)
+    assert re.search(r"\nresult +2 s +1 s\n", "\n".join(failure(timed)))
     timed.checks[0].ratio.value = 1.8
-    assert table.footnotes(table.rows(timed)) == [f"* {wording.MEDIANS_DIFFER}"]
-    assert wording.MEDIANS_DIFFER in explain(timed).remarks
+    assert f"* {wording.MEDIANS_DIFFER}" in write(gate_table.table([timed]), 120)
+    assert wording.MEDIANS_DIFFER in failure(timed)
 
 
 @pytest.mark.parametrize("form", ["terminal", "text", "markdown", "html"])
@@ -64,7 +64,7 @@ def test_the_command_that_records_baselines_is_given_once(recorded, form):
     for number, gate in enumerate(recorded.gates):
         gate.gaps = [f"lack {number}{wording.RECORD_WITH}pytest --update-baselines"]
         gate.reasons = [Reason(code="unjudged", text="1.2x", detail=gate.gaps[0])]
-        gate.verdict, gate.message = "skipped", message(gate.reasons)
+        gate.verdict, gate.message = "skipped", wording.message(gate.reasons)
     lines = (line for line, _ in summary(recorded, verbose=True))
     text = "\n".join(lines) if form == "terminal" else render(recorded, form)
     assert text.count("--update-baselines") == 1
@@ -73,7 +73,7 @@ def test_the_command_that_records_baselines_is_given_once(recorded, form):
 def test_a_section_with_nothing_in_it_has_no_heading(recorded):
     recorded.gates = [gate for gate in recorded.gates if gate.exact]
     recorded.gates[0].notes = []
-    assert re.findall("<h2>(.*)</h2>", render(recorded, "html")) == [
+    assert re.findall("<h2.*>(.*)</h2>", render(recorded, "html")) == [
         "What did not pass, and why",
         "This run",
     ]
@@ -86,11 +86,8 @@ def test_advice_says_why_its_intervals_are_not_the_gates(recorded):
 
 
 def test_every_chart_is_drawn_with_its_figures(recorded, timed):
-    def gate(name, setups=("worker-3", "sync"), **parameters):
-        made = timed.model_copy(update={"name": name, "parameters": parameters}, deep=True)
-        for side, setup in zip(("subject", "control"), setups, strict=True):
-            made.sides[side].setup = made.sides[side].label = setup
-        return made
+    def gate(name, **parameters):
+        return timed.model_copy(update={"name": name, "parameters": parameters}, deep=True)
 
     sustained = gate("sustained[worker-3]")
     sustained.kind = "sustained"
@@ -99,19 +96,18 @@ def test_every_chart_is_drawn_with_its_figures(recorded, timed):
         sustained,
         *(gate(f"tpcb[{n}-worker-3]", clients=n) for n in (2, 77)),
         *(gate(f"range[{n}-worker-3]", selectivity=n) for n in (0.01, 55)),
-        *(gate(f"sweep[worker-{n}]", (f"worker-{n}", "worker-3")) for n in (1, 32)),
         *(gate(f"fio[{n}]", workload="FioRead", blocks=128, depth=n) for n in (1, 16)),
     ]
     cost = timed.sides["subject"].cost / timed.sides["control"].cost
-    sections = charts.sections(recorded) | {"Samples": [charts.pairs(timed)]}
+    sections = {part.title: part.figures for part in charts.sections(recorded)}
+    sections["Samples"] = charts.samples(timed)
     texts = {
-        title: " ".join(" ".join(ElementTree.fromstring(each[0].svg).itertext()).split())
+        title: " ".join(" ".join(ElementTree.fromstring(each[0].svg()).itertext()).split())
         for title, each in sections.items()
     }
     expected = {
         "Methods by client count": "77 clients",
         "Throughput over time": "60 time (s)",
-        "Worker counts": "worker-32 against worker-3",
         "Selectivity": "55 rows that match",
         "When io_uring should go asynchronous": f"{cost:.2f} {cost:.2f}",
         "Samples": "worker-3 sync reference",

@@ -1,0 +1,124 @@
+"""Files that earlier releases wrote open whole, and damaged ones are refused in words."""
+
+import json
+from contextlib import suppress
+
+import pytest
+from helpers import ROOT
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from records import COMPARISON, DATA, FORMAT_1, FORMAT_2
+
+from pytest_pgaio.history.baselines import read_baselines
+from pytest_pgaio.history.readings import readings
+from pytest_pgaio.record.run import read_figures, read_record
+from pytest_pgaio.report.explain import failure
+from pytest_pgaio.report.render import FORMATS, render
+from pytest_pgaio.system.errors import PgaioError
+
+RECORDS = [FORMAT_1, FORMAT_2, COMPARISON]
+BASELINES = sorted(DATA.glob("baselines-*.json"))
+# Keys that format 3 holds in another place or form. The tests below follow each of them.
+MOVED = {"format", "steady_counters", "calls", "system_calls_in", "prefaulted", "acceptable"}
+MOVED |= {"more_instructions", "more_system_calls", "accepted", "testbeds", "testbed", "diagnosis"}
+
+
+def name(path):
+    return path.name
+
+
+def holds(new, old):
+    if isinstance(old, dict):
+        return all(holds(new[key], value) for key, value in old.items() if key not in MOVED)
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+def holds_counts(new, old):
+    calls = [line.rsplit(" ", 3) for line in old.get("calls", [])]
+    return new.parts["system calls"] == old.get("system_calls_in", {}) and all(
+        (new.calls[call], new.within["instructions"][call]) == (int(times), int(cost))
+        and new.within["system calls"].get(call, 0) == int(system_calls)
+        for call, times, cost, system_calls in calls
+    )
+
+
+@pytest.mark.parametrize("path", RECORDS, ids=name)
+def test_a_released_record_opens_whole_and_gives_every_report(tmp_path, path):
+    old, run = json.loads(path.read_text()), read_record(path)
+    assert holds(run.model_dump(mode="json"), old)
+    for gate, was in zip(run.gates, old["gates"], strict=True):
+        assert gate.testbed.startswith(was.get("testbed", ""))
+        if was.get("steady_counters"):
+            assert gate.observed.subject.steady().totals == was["steady_counters"]
+        if was.get("counted"):
+            assert holds_counts(gate.counted.subject, was["counted"]["subject"])
+        for side, told in zip(gate.sides.values(), was["sides"].values(), strict=True):
+            if diagnosis := told.get("diagnosis"):
+                kept = {"counters": side.counts} if run.comparison else side.diagnosis.model_dump()
+                assert {
+                    key: value for key, value in diagnosis.items() if value
+                }.items() <= kept.items()
+    run.write(tmp_path / "again.json")
+    assert read_record(tmp_path / "again.json") == run
+    assert all(render(run, kind) for kind in FORMATS if kind != "annotations")
+
+
+@pytest.mark.parametrize("path", [*BASELINES, *ROOT.glob("baselines/*.json")], ids=name)
+def test_released_baselines_open_whole(tmp_path, path):
+    old, baselines = json.loads(path.read_text()), read_baselines(path)
+    assert holds(baselines.model_dump(mode="json"), old)
+    for entry, was in zip(baselines.gates, old["gates"], strict=True):
+        assert old["format"] > 2 or all(map(holds_counts, entry.counts, was.get("counts", [])))
+        timings = zip(entry.testbeds.items(), was.get("testbeds", {}).items(), strict=True)
+        for (testbed, timing), (old_testbed, old_timing) in timings:
+            assert holds(timing.model_dump(), old_timing)
+            assert (testbed == old_testbed) == old_timing.get("prefaulted", old["format"] > 2)
+    baselines.write(tmp_path / "again.json")
+    assert read_baselines(tmp_path / "again.json").model_dump() == baselines.model_dump()
+
+
+def test_an_old_acceptance_has_no_ratio_and_an_old_failure_can_be_accepted():
+    accepted, failed, _ = read_record(FORMAT_2).gates
+    assert accepted.accepted
+    assert accepted.acceptance.model_dump() == {"ratio": None, "reason": "smaller reads are meant"}
+    assert failed.acceptance is None
+    assert f"--pgaio-accept='{failed.name}=9.96:REASON'" in failure(failed)
+
+
+@pytest.mark.parametrize("path", [FORMAT_1, FORMAT_2], ids=name)
+def test_the_quick_reader_gives_the_same_figures(path):
+    whole, brief = (
+        [list(readings(run, gate)) for gate in run.gates]
+        for run in (read_record(path), read_figures(path))
+    )
+    assert whole == brief
+    assert all(whole)
+
+
+def places(value):
+    """Each dictionary or list in it, with each of its keys."""
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(min(2, len(value))):
+            yield value, key
+            yield from places(value[key])
+
+
+JUNK = st.sampled_from([None, 0, -1, 1e300, "", "a b", [], [[]], {}, {"a": None}, True])
+
+
+@settings(max_examples=250)
+@given(st.sampled_from(RECORDS + BASELINES), st.randoms(), st.lists(JUNK, max_size=2))
+def test_a_damaged_old_file_opens_or_is_refused_in_words(tmp_path_factory, source, rng, junk):
+    data = json.loads(source.read_text())
+    holder, key = rng.choice(list(places(data)))
+    del holder[key]
+    for value in junk:
+        holder, key = rng.choice(list(places(data)))
+        holder[key] = value
+    path = tmp_path_factory.getbasetemp() / "damaged.json"
+    path.write_text(json.dumps(data))
+    for read in [read_baselines] if source in BASELINES else [read_record, read_figures]:
+        with suppress(PgaioError):
+            assert read(path).format == 3
