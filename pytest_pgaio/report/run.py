@@ -36,11 +36,15 @@ _MARKS: dict[str, tuple[str, Style]] = {
 
 
 def mail(run: RunRecord) -> Document:
+    """An inconclusive gate gets its account only if it cost the green."""
+    decisive = set(conclude(run).gates)
     return [
         *_opening(run),
         *gate_table.table(gate_table.notable(run.gates, ROWS)),
         Items(first_notes(run, NOTES, "the HTML report has them")),
-        *_accounts([gate for gate in run.gates if _needs_an_account(run, gate)]),
+        *_accounts(
+            [gate for gate in run.gates if gate.verdict == "error" or gate.name in decisive]
+        ),
         *threshold.of_run(run),
         Items(advice.per_dollar([run], {})),
         Code(run.command, command=True),
@@ -88,10 +92,6 @@ def _opening(run: RunRecord) -> Document:
         *(Paragraph(f"warning: {note}", "warning") for note in run.notes),
         Items(facts.header(run), style="faint"),
     ]
-
-
-def _needs_an_account(run: RunRecord, gate: GateRecord) -> bool:
-    return gate.verdict in ("fail", "error") or gate.name in conclude(run).gates
 
 
 def _accounts(gates: Sequence[GateRecord]) -> Document:

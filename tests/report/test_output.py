@@ -116,7 +116,7 @@ def test_the_verdict_says_which_changed_lines_ran(green, changes, said):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_an_undecided_run_says_what_to_do_or_what_was_missed(green, form):
-    green.patch = PATCH.model_copy(update={"storage_ran": 0})
+    green.gates, green.patch = green.gates[:1], PATCH.model_copy(update={"storage_ran": 0})
     assert re.search("UNDECIDED: .* a gate of your own .*pgaio search", shown(green, form))
     green.gates[0].missed = ["valgrind cannot run here"]
     assert re.search("UNDECIDED: a comparison .*: valgrind cannot run here", shown(green, form))
