@@ -14,7 +14,7 @@ from pytest_pgaio.options.table import Options
 from pytest_pgaio.record.run import read_record
 from pytest_pgaio.report.render import render
 from pytest_pgaio.run.comparison.grid import NamedWorkload, cells_of
-from pytest_pgaio.run.timed.trial import Comparison, Trial
+from pytest_pgaio.run.timed.trial import Limit, Trial
 from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.verdict import wording
 from pytest_pgaio.workloads.base import Workload
@@ -168,7 +168,7 @@ def test_a_ratio_in_words(ends, text):
 
 @pytest.mark.parametrize(("ratio", "proven"), [(0.76, True), (1, False)])
 def test_a_gate_that_has_passed_goes_on_to_prove_a_gain(recorded, ratio, proven):
-    rng, trial = random.Random(18), Trial(Comparison("build", "reference", 1.10), alpha=0.01 / 30)
+    rng, trial = random.Random(18), Trial(Limit("build", "reference", 1.10), alpha=0.01 / 30)
     after_passing = 0
     while trial.wants_more:
         if not trial.open:
