@@ -34,6 +34,10 @@ class CellInfo(Model):
     values: dict[str, str] = {}
     """By axis. Methods and settings are among them where builds are compared."""
 
+    @property
+    def place(self) -> str:
+        return ", ".join(f"{axis}={value}" for axis, value in self.values.items())
+
 
 class Comparison(Model):
     precision: PositiveFloat

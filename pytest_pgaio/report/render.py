@@ -1,7 +1,8 @@
 """Every report format by name."""
 
 from ..record.run import RunRecord
-from . import annotations, comparison, csv, html, markdown, run, text
+from . import annotations, csv, html, markdown, run, text
+from .comparison import document as comparison
 from .document import Document
 
 FORMATS = ("text", "markdown", "html", "csv", "annotations")

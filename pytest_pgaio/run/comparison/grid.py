@@ -40,8 +40,7 @@ class Cell:
 
     @property
     def name(self) -> str:
-        values = (f"{axis}={value}" for axis, value in self.info.values.items())
-        return ", ".join([self.info.workload, *values])
+        return ", ".join(filter(None, [self.info.workload, self.info.place]))
 
     def variants(self, workload: Workload) -> list[Variant]:
         """`workload` is the cell's own, or a copy of it that has been fitted to the data."""

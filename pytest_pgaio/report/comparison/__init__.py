@@ -1,0 +1,1 @@
+"""The document of `pgaio compare`."""
