@@ -2,11 +2,19 @@
 
 from .base import Probe
 from .buffers import DirtyBuffers, LookAhead, TakenBuffers
-from .callgrind.events import EVENT_PROBES, CallgrindProbe
+from .callgrind.events import Atomics, CallgrindProbe, Instructions, SystemCalls
+from .callgrind.hooked import FileWrites, Locks, Prefetches
 from .writes import Writes
 
 PROBES: list[Probe] = [Writes(), TakenBuffers(), DirtyBuffers(), LookAhead()]
 """For counter gates. They are taken in this order, so those that disturb the server come last."""
 
-CALLGRIND_PROBES: list[CallgrindProbe] = [*EVENT_PROBES]
+CALLGRIND_PROBES: list[CallgrindProbe] = [
+    Instructions(),
+    SystemCalls(),
+    Atomics(),
+    Locks(),
+    FileWrites(),
+    Prefetches(),
+]
 """For instruction gates. All read the same run."""

@@ -11,6 +11,7 @@ from ..record.sample import Sample
 from ..servers.host import Variant
 from ..servers.local import Launch
 from ..servers.local_host import LocalHost
+from ..system.errors import PgaioError, Unavailable
 from ..workloads.base import Workload
 from ..workloads.paths import Statement
 from ..workloads.query import Reader
@@ -22,6 +23,7 @@ from .table import CALLGRIND_PROBES
 
 SLOWDOWN = 50
 """How many times as long a workload may take under callgrind."""
+UNKNOWN_INSTRUCTION = "unhandled instruction"
 
 STEADY = {
     # The background and WAL writers wake by the clock, and take work off the backend when they do.
@@ -32,8 +34,6 @@ STEADY = {
     # At higher levels a record is logged every 15 s, which moves the pages of the WAL.
     "wal_level": "minimal",
 }
-# With more than 4 reads in flight, io_uring uses kernel threads, which cannot be made to wait.
-INLINE = {"effective_io_concurrency": "4", "maintenance_io_concurrency": "4"}
 
 
 class WarmServer:
@@ -68,7 +68,7 @@ class WarmServer:
             self.server = CountedServer(resources.workspace, folder, launch, self._valgrind)
             stack.callback(resources.logs.move_server_log, variant.gate, self.server.log)
             stack.callback(self.server.close)
-            with self.server.watched():
+            with self._watched():
                 self.server.start()
             self._stack = stack.pop_all()
         return self
@@ -90,7 +90,11 @@ class WarmServer:
             turns = nullcontext() if self._as_timed else server.in_turns()
             with server.counting() as files, turns:
                 outcome = workload.execute(server)
-        result = CountResult(Counts(toolchain=server.toolchain), None, server.settings, files)
+        # Counts that were once taken at a depth of 4 must not be held against these.
+        deep = "; io_uring at full depth" if self._variant.setup.method == "io_uring" else ""
+        result = CountResult(
+            Counts(toolchain=server.toolchain + deep), None, server.settings, files
+        )
         if isinstance(outcome, Sample):
             result.sample, result.answer = outcome, outcome.answer
         elif isinstance(workload, Reader):
@@ -102,7 +106,7 @@ class WarmServer:
 
     @contextmanager
     def _after_reset(self, workload: Workload) -> Iterator[None]:
-        with self.server.watched():
+        with self._watched():
             # A path's own reset empties shared buffers. Other workloads expect a new server.
             self.server.reruns = self._used and not isinstance(workload, Statement)
             self._used = True
@@ -110,14 +114,28 @@ class WarmServer:
             workload.reset(self.server)
             yield
 
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        """An instruction that valgrind does not know is no fault of the build's code."""
+        try:
+            with self.server.watched():
+                yield
+        except PgaioError:
+            log = self.server.log
+            if log.exists() and UNKNOWN_INSTRUCTION in log.read_text(errors="replace"):
+                raise Unavailable(
+                    f"valgrind cannot run {self._variant.label}, which has instructions that it "
+                    "does not know, such as those of AVX-512; build without -march=native, or add "
+                    "-mno-avx512f to CFLAGS"
+                ) from None
+            raise
+
 
 def counted_launch(host: LocalHost, variant: Variant, *, as_timed: bool = False) -> Launch:
     """A limit on the disk changes no count, and valgrind would not fit under one on memory."""
     workload, defaults = variant.workload, dict(variant.defaults)
     if not as_timed:
         defaults |= STEADY | workload.counted_settings()
-        if variant.setup.method == "io_uring":
-            defaults |= INLINE
     # An elastic pool of workers grows by the clock, so it is held at its first size.
     setup = replace(variant.setup, elastic=False)
     launch = host.launch(replace(variant, setup=setup, defaults=defaults))

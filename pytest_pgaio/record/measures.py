@@ -1,5 +1,6 @@
 """The table of measures. Gates, baselines, acceptances, histories and reports all go by it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Literal
@@ -14,6 +15,20 @@ class Metric(StrEnum):
     TIME = "time"
     INSTRUCTIONS = "instructions"
     SYSTEM_CALLS = "system calls"
+    ATOMICS = "atomic operations"
+    LOCKS = "lock acquisitions"
+    EXCLUSIVE_LOCKS = "exclusive lock acquisitions"
+    BUSIEST_LOCK = "acquisitions of the busiest lock"
+    DATA_WRITES = "data writes"
+    BLOCKS_WRITTEN = "blocks written"
+    WRITE_SIZE = "bytes a write"
+    UNORDERED_WRITES = "writes out of order"
+    WAL_WRITES = "WAL writes"
+    FLUSHES = "flushes"
+    WRITEBACKS = "writeback calls"
+    PREFETCHED_TWICE = "blocks prefetched twice"
+    PEAK_MEMORY = "peak memory"
+    MEMORY_GROWTH = "memory growth"
     READS = "reads"
     BYTES_READ = "bytes read"
     READ_SIZE = "bytes a read"
@@ -89,6 +104,10 @@ def _look_ahead(name: str, meaning: str) -> Measure:
     return Measure(name, meaning, 0.1, 2, more_is_worse=False, raced=True)
 
 
+def _writing(name: str, meaning: str, relative: float = 0.05, absolute: float = 8) -> Measure:
+    return Measure(name, meaning, relative, absolute, noise=0.5, put_off_as=Metric.DIRTY_BUFFERS)
+
+
 # docs/measures.md gives the reason for each tolerance.
 _ROWS = (
     Measure(Metric.TIME, "It takes longer", 0.10, 1e-9, exact=False),
@@ -134,8 +153,37 @@ _ROWS = (
     # Under callgrind.
     Measure(Metric.INSTRUCTIONS, "", 0.02, 1, noise=0.1, reported=0.25),
     Measure(Metric.SYSTEM_CALLS, "", 0.05, 8, noise=0.5, put_off_as=Metric.DIRTY_BUFFERS),
+    Measure(Metric.ATOMICS, "More cache lines will bounce between cores", 0.05, 64, noise=0.5),
+    Measure(Metric.LOCKS, "More locks are taken", 0.05, 32, noise=0.5),
+    Measure(Metric.EXCLUSIVE_LOCKS, "More locks shut out other processes", 0.05, 32, noise=0.5),
+    Measure(Metric.BUSIEST_LOCK, "One lock is taken more often", 0.1, 32, noise=0.5),
+    _writing(Metric.DATA_WRITES, "More writes are made to data files"),
+    _writing(Metric.BLOCKS_WRITTEN, "More blocks are written"),
+    Measure(
+        Metric.WRITE_SIZE,
+        "Writes are smaller, so fewer blocks are being combined",
+        relative=0.1,
+        more_is_worse=False,
+        unit="bytes",
+        put_off_as=Metric.DIRTY_BUFFERS,
+    ),
+    _writing(Metric.UNORDERED_WRITES, "Fewer writes follow in file order", 0.1, 16),
+    _writing(Metric.WAL_WRITES, "The WAL is written in more pieces"),
+    _writing(Metric.FLUSHES, "Files are flushed more often", absolute=4),
+    _writing(Metric.WRITEBACKS, "Writeback is asked for in more pieces", 0.1),
+    Measure(Metric.PREFETCHED_TWICE, "The kernel is given the same advice again", 0.1, 16),
 )
 MEASURES: dict[str, Measure] = {str(row.name): row for row in _ROWS}
+
+
+def discounts(own: Mapping[str, int]) -> dict[str, int]:
+    """The instructions that are left out of a count, given each function's own.
+
+    A resource owner's hash mixes in addresses, so any patch changes how far its table is searched.
+    That matters only where the searches are very long, as in COPY. Those count a fifth.
+    """
+    names = ("ResourceOwnerForget", "ResourceOwnerAddToHash", "ResourceOwnerEnlarge")
+    return {name: (own[name] - 10**6) * 4 // 5 for name in names if own.get(name, 0) > 10**6}
 
 
 def measure_of(name: str) -> Measure:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from .gate_id import for_gate
-from .measures import MEASURES, measure_of
+from .measures import MEASURES, discounts, measure_of
 
 Data = dict[str, Any]
 DAMAGE = (AttributeError, IndexError, KeyError, TypeError, ValueError)
@@ -119,6 +119,9 @@ def _counted_to_3(counted: Data) -> None:
 
 
 def _counts_to_3(counts: Data) -> None:
+    for function, discount in discounts(counts.get("functions", {})).items():
+        counts["functions"][function] -= discount
+        counts["instructions"] -= discount
     counts["parts"] = {"system calls": counts.pop("system_calls_in", {})}
     counts["ranges"] = {
         key.replace("_", " "): (counts[key], counts[key] + more)

@@ -7,14 +7,14 @@ from functools import cached_property
 from typing import ClassVar
 
 from ...record.counts import Counts
-from ...record.measures import Metric
+from ...record.measures import Metric, discounts
 from ...system.errors import PgaioError
 from ..base import add_figures
-from .reader import INSTRUCTIONS, SYSTEM_CALLS, CallGraph, Costs, Ends, read_graph
+from .reader import ATOMICS, INSTRUCTIONS, SYSTEM_CALLS, CallGraph, Costs, Ends, read_graph
 
 # System calls that wait, and reads of the clock, which are system calls only under valgrind.
 _NO_WORK = re.compile(
-    r"epoll_|futex|sem_wait|clock_gettime|gettimeofday|^GetCurrentTimestamp$|^time(_syscall)?$"
+    r"epoll_|futex|sched_yield|sem_wait|clock_gettime|gettimeofday|^GetCurrentTimestamp$|^time(_syscall)?$"
 )
 
 
@@ -47,7 +47,8 @@ class Instructions(CallgrindProbe):
             raise PgaioError(
                 "callgrind counted no instructions; the workload did not use the server"
             )
-        add_costs(counts, Metric.INSTRUCTIONS, costs)
+        charged = costs.own - Counter(discounts(costs.own))
+        add_costs(counts, Metric.INSTRUCTIONS, Costs(charged, costs.calls))
         counts.calls = _by_call({ends: recording.graph.times[ends] for ends in +costs.calls})
 
 
@@ -72,7 +73,11 @@ class SystemCalls(CallgrindProbe):
         add_costs(counts, Metric.SYSTEM_CALLS, working)
 
 
-EVENT_PROBES = (Instructions(), SystemCalls())
+class Atomics(CallgrindProbe):
+    measures = (Metric.ATOMICS,)
+
+    def add(self, recording: Recording, counts: Counts) -> None:
+        add_costs(counts, Metric.ATOMICS, recording.graph.events[ATOMICS])
 
 
 def add_costs(counts: Counts, measure: str, costs: Costs) -> None:

@@ -11,6 +11,9 @@ from ...system.errors import PgaioError
 INSTRUCTIONS, ATOMICS, SYSTEM_CALLS = "Ir", "Ge", "sysCount"
 """callgrind's names for its events."""
 
+HOOKS_FILE = "pgaio_hooks.c"
+_HOOK, _HOOK_EVENT = "pgaio_hook_", "pgaio_hook_event_"
+
 # A stripped program's static functions go by their address, which differs between builds. A newer
 # C library makes many kinds of system call through one stub.
 _NAMELESS = re.compile(r"^0x|syscall_cancel")
@@ -32,6 +35,10 @@ class Costs:
 class CallGraph:
     events: dict[str, Costs] = field(default_factory=lambda: defaultdict(Costs))
     times: Counter[Ends] = field(default_factory=Counter)
+    hooked: dict[str, Counter[tuple[str, ...]]] = field(
+        default_factory=lambda: defaultdict(Counter)
+    )
+    """How often each event of our hooks happened, by its chain of callers from the nearest up."""
 
 
 @dataclass
@@ -49,8 +56,12 @@ def read_graph(texts: Iterable[str]) -> CallGraph:
     instructions = graph.events[INSTRUCTIONS]
     for text in texts:
         others = [graph.events[event] for event in _events(text)[1:]]
-        for _, _, function, callee, times, executed, more in _entries(text):
-            if not callee:
+        for path, _, function, callee, times, executed, more in _entries(text):
+            if path.endswith(HOOKS_FILE) and not _is_servers_call(function, callee):
+                if function.startswith(_HOOK_EVENT) and not callee and executed and more:
+                    event, *chain = map(source_name, function.removeprefix(_HOOK_EVENT).split("'"))
+                    graph.hooked[event][tuple(chain)] += int(more.split()[0])
+            elif not callee:
                 instructions.own[function] += executed
                 for costs, cost in zip(others, more.split(), strict=False) if more else ():
                     costs.own[function] += int(cost)
@@ -116,6 +127,12 @@ def source_name(symbol: str) -> str:
     return re.split(r"(?<=.)[.@']", symbol)[0].replace(" ", "_")
 
 
+def _is_servers_call(hook: str, callee: str) -> bool:
+    """Whether a hook's entry is a wrapper's call of its original, which keeps the graph whole."""
+    ours = hook.startswith(_HOOK) or callee.startswith(_HOOK) or hook.endswith("*")
+    return bool(callee) and not ours
+
+
 def _events(text: str) -> list[str]:
     found = re.search(r"^events: (.*)", text, re.MULTILINE)
     return found[1].split() if found else []
@@ -134,7 +151,7 @@ def _entries(text: str) -> Iterator[tuple[str, int, str, str, int, int, str]]:
                 yield path, int(line), function, "", 0, int(executed), more
         elif key.endswith("n"):
             if name:
-                functions[number] = source_name(name)
+                functions[number] = name if name.startswith(_HOOK_EVENT) else source_name(name)
             if key == "fn":
                 function = functions[number]
             else:

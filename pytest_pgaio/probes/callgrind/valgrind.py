@@ -13,6 +13,10 @@ from ...builds.build import Build, digest_of
 from ...servers.workspace import Workspace
 from ...system.cache import Cache
 from ...system.errors import PgaioError, Unavailable
+from ...system.process import run
+from .reader import HOOKS_FILE
+
+HOOKS = Path(__file__).with_name(HOOKS_FILE)
 
 MARK = "procsignal_sigusr1_handler"
 """callgrind starts a new file here. So SIGUSR1, which does no harm, marks any server process."""
@@ -33,7 +37,10 @@ OPTIONS = (
     # A new process would inherit the postmaster's counts.
     "--dump-before=fork_process",
     *(f"--toggle-collect={function}" for function in NOT_COUNTED),
-    "--collect-atstart=yes",
+    *("--toggle-collect=pgaio_hook_uncounted_*", "--toggle-collect=pgaio_hook_event_*"),
+    # Given the same pattern twice, callgrind forgets the first option.
+    "--separate-callers12=*_hook_event_*",
+    *("--collect-atstart=yes", "--collect-bus=yes", "--sigill-diagnostics=yes"),
 )
 
 # `rep stosb` and `rep movsb` would count as one instruction a byte.
@@ -43,6 +50,8 @@ TUNABLES = ":".join(f"glibc.cpu.x86_rep_{name}_threshold={2**31}" for name in ("
 @dataclass(frozen=True)
 class Valgrind:
     program: Path
+    hooks: Path
+    """The library that is made from `HOOKS`."""
     platform: str
     """All that counts depend on, apart from the build."""
 
@@ -50,6 +59,7 @@ class Valgrind:
         """What goes before a program, for callgrind to write its files into `folder`."""
         # Without a server to ask for symbols, valgrind stays off the network.
         env = [f"TMPDIR={folder}", f"GLIBC_TUNABLES={TUNABLES}", "DEBUGINFOD_URLS="]
+        env.append(f"LD_PRELOAD={self.hooks}")
         files = f"--callgrind-out-file={str(folder).replace('%', '%%')}/%p"
         return ["env", "-u", "VALGRIND_LIB", *env, str(self.program), *OPTIONS, files]
 
@@ -77,7 +87,8 @@ def find_valgrind(cache: Cache, workspace: Workspace) -> Valgrind:
         program = Path(installed)
     folder = workspace.new_folder("callgrind")
     try:
-        trial = [*Valgrind(program, "").command(folder), "true"]
+        hooks = _compile_hooks(cache, program)
+        trial = [*Valgrind(program, hooks, "").command(folder), "true"]
         workspace.run(trial, cwd=folder, owner=workspace.owner)
         version = workspace.run([program, "--command-line-only=yes", "--version"]).strip()
     except PgaioError as error:
@@ -85,7 +96,18 @@ def find_valgrind(cache: Cache, workspace: Workspace) -> Valgrind:
         raise Unavailable(f"valgrind cannot run here: {cause}") from None
     finally:
         shutil.rmtree(folder)
-    return Valgrind(program, f"{' '.join(platform.libc_ver())}; {_processor()}; {version}")
+    return Valgrind(program, hooks, f"{' '.join(platform.libc_ver())}; {_processor()}; {version}")
+
+
+def _compile_hooks(cache: Cache, valgrind: Path) -> Path:
+    def make(entry: Path) -> None:
+        compiler = shutil.which("cc") or conda.package(cache, "gcc") / "bin" / "gcc"
+        # The reader knows this code by its file's name, which needs -g.
+        flags = ["-O1", "-g", "-shared", "-fPIC", "-nostdlib", "-ffreestanding", "-Wl,-Bsymbolic"]
+        flags += ["-Wl,-z,now", "-fno-stack-protector", f"-I{valgrind.parents[1] / 'include'}"]
+        run([compiler, *flags, "-o", entry / "hooks.so", HOOKS])
+
+    return cache.get("tools", f"hooks-{digest_of([HOOKS, os.uname().machine])}", make) / "hooks.so"
 
 
 def _processor() -> str:
