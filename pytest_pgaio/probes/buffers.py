@@ -34,7 +34,9 @@ class DirtyBuffers(Probe):
         return workload.writes
 
     def take(self, workload: Workload, server: Server) -> Figures:
-        return {Metric.DIRTY_BUFFERS: _of_users_tables(server, only_dirty=True)}
+        server.add_extension("pg_buffercache")
+        ((dirty,),) = server.sql("SELECT buffers_dirty FROM pg_buffercache_summary()")
+        return {Metric.DIRTY_BUFFERS: dirty}
 
 
 class LookAhead(Probe):
@@ -58,14 +60,11 @@ class LookAhead(Probe):
         return dict(zip(self.measures, (first, half_way, mixed), strict=True))
 
 
-def _of_users_tables(server: Server, *, only_dirty: bool = False) -> int:
+def _of_users_tables(server: Server) -> int:
     """Catalogs are left out, since the probes' own statements read them."""
     server.add_extension("pg_buffercache")
-    ((count,),) = server.sql(
-        "SELECT count(*) FROM pg_buffercache WHERE relfilenode >= %s AND (isdirty OR NOT %s)",
-        [FIRST_USER_FILE, only_dirty],
-    )
-    return int(count)
+    query = "SELECT count(*) FROM pg_buffercache WHERE relfilenode >= %s"
+    return int(server.sql(query, [FIRST_USER_FILE])[0][0])
 
 
 def _pins_after(server: Server, query: str, *moves: int) -> list[int]:

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Self
 
@@ -15,7 +15,8 @@ from ..system.errors import PgaioError, Unavailable
 from ..workloads.base import Workload
 from ..workloads.paths import Statement
 from ..workloads.query import Reader
-from .base import CountResult
+from .base import CountResult, Figures, add_figures
+from .buffers import DirtyBuffers
 from .callgrind.events import Recording
 from .callgrind.server import CountedServer
 from .callgrind.valgrind import Valgrind, find_valgrind
@@ -78,8 +79,11 @@ class WarmServer:
 
     def check(self, workload: Workload) -> Sample:
         """An uncounted run. It checks the result, and fills the caches of catalogs and files."""
-        with self._after_reset(workload), self.server.in_turns():
-            return workload.run(self.server)
+        with self._after_reset(workload):
+            with self.server.in_turns():
+                sample = workload.run(self.server)
+            self._left_dirty(workload)  # Its first use changes the catalogs.
+        return sample
 
     def count(self, workload: Workload) -> CountResult:
         """Raises PgaioError for this workload. If the server lives, others can still be counted."""
@@ -90,6 +94,7 @@ class WarmServer:
             turns = nullcontext() if self._as_timed else server.in_turns()
             with server.counting() as files, turns:
                 outcome = workload.execute(server)
+            left_dirty = self._left_dirty(workload)
         # Counts that were once taken at a depth of 4 must not be held against these.
         deep = "; io_uring at full depth" if self._variant.setup.method == "io_uring" else ""
         result = CountResult(
@@ -102,7 +107,15 @@ class WarmServer:
         recording = Recording(files)
         for probe in CALLGRIND_PROBES:
             probe.add(recording, result.counts)
+        add_figures(result.counts, left_dirty)
         return result
+
+    def _left_dirty(self, workload: Workload) -> Figures:
+        """It is not judged. It shows whether writes were saved or only put off."""
+        with suppress(Unavailable):
+            if (probe := DirtyBuffers()).suits(workload):
+                return probe.take(workload, self.server)
+        return {}
 
     @contextmanager
     def _after_reset(self, workload: Workload) -> Iterator[None]:
