@@ -1,71 +1,102 @@
-"""Instruction gates, on real servers under callgrind."""
+"""Counting on real servers under callgrind."""
 
 import json
+import os
+import shutil
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import pytest
-from pytest_pgaio.kinds.instructions import counting, runs
-from pytest_pgaio.kinds.instructions.closer_look import closer_look
-from pytest_pgaio.kinds.instructions.counting import PATHS, Counter
 
 from pytest_pgaio import Dataset, Query, Sample, Workload
+from pytest_pgaio.probes import counting
+from pytest_pgaio.probes.counting import Counting, WarmServer, count
+from pytest_pgaio.record.measures import MEASURES
 from pytest_pgaio.servers.host import Variant
 from pytest_pgaio.servers.settings import Setup
-from pytest_pgaio.system.errors import PgaioError, Unavailable
-from pytest_pgaio.verdict.counts import describe
-from pytest_pgaio.workloads.paths import CODE_PATHS, Statement
+from pytest_pgaio.system.errors import BuildFault, PgaioError, Unavailable
+from pytest_pgaio.verdict.counts import compare
+from pytest_pgaio.verdict.wording import change_sentence
+from pytest_pgaio.workloads.paths import CODE_PATHS, SEQUENCES, Statement
 
 DATA = Dataset("CREATE TABLE t AS SELECT i FROM generate_series(1, 20000) i", megabytes=1)
+BITMAP, FIRST_ROW = CODE_PATHS["bitmap-cached"], CODE_PATHS["first-row-cached"]
 
 
 def variant(hosts, workload, method="worker", name="subject"):
     return Variant(name, name, hosts.subject, Setup.named(method), workload, "gate", timed=False)
 
 
-def test_counts_repeat_under_racing_workers_and_a_broken_path_stops_no_other(hosts):
-    broken = Statement("SELECT 1 / 0")
-    paths = [CODE_PATHS["bitmap-cached"], broken, CODE_PATHS["first-row-cached"]]
-    valgrind = Counter(hosts.local).valgrind()
-
-    def count(_):
-        return runs.count_paths(hosts.local, valgrind, variant(hosts, paths[0]), paths)
-
+def twice(hosts, method, *workloads):
+    """The first server's results, once a second one beside it has counted the same."""
+    variants = [variant(hosts, workload, method) for workload in workloads]
     with ThreadPoolExecutor(2) as pool:
-        (bitmap, error, first_row), again = pool.map(count, range(2))
+        first, second = pool.map(lambda _: count(hosts.local, variants), range(2))
+    for ours, theirs in zip(first, second, strict=True):
+        for name, total in ours[0].counts.totals.items() if isinstance(ours, list) else ():
+            assert MEASURES[name].repeats(*sorted([total, theirs[0].counts.totals[name]])), name
+    return [result[0].counts if isinstance(result, list) else result for result in first]
+
+
+def test_counts_repeat_under_racing_workers_and_a_broken_path_stops_no_other(hosts):
+    bitmap, error, first_row = twice(hosts, "worker", BITMAP, Statement("SELECT 1 / 0"), FIRST_ROW)
     assert isinstance(error, PgaioError)
     assert "division by zero" in str(error)
-    for ours, theirs in ((bitmap, again[0]), (first_row, again[2])):
-        assert ours.counts.instructions == pytest.approx(theirs.counts.instructions, rel=0.001)
-        assert ours.counts.system_calls == pytest.approx(theirs.counts.system_calls, abs=4)
     # Only the I/O workers verify checksums, and the reset's statements are not counted.
-    assert bitmap.counts.functions["pg_checksum_page"] > bitmap.counts.instructions / 3
-    assert first_row.counts.instructions < 200_000
-    assert not {"WaitEventSetWait", "pgstat_report_stat"} & bitmap.counts.functions.keys()
+    functions = bitmap.parts["instructions"]
+    assert functions["pg_checksum_page"] > bitmap.totals["instructions"] / 3
+    assert not {"WaitEventSetWait", "pgstat_report_stat"} & functions.keys()
+    assert first_row.totals["instructions"] < 200_000
+    # Each of 400 pages is looked up, entered in the buffer table and then read.
+    assert bitmap.parts["lock acquisitions"]["BitmapHeapScanNextBlock"] == 400
+    assert (
+        bitmap.totals["exclusive lock acquisitions"] > 400 > first_row.totals["lock acquisitions"]
+    )
+
+
+def test_counts_repeat_under_io_uring_with_its_waits_for_kernel_threads(hosts, io_uring):
+    (bitmap,) = twice(hosts, "io_uring", BITMAP)
+    assert bitmap.calls["pgaio_uring_wait_one io_uring_wait_cqes"] > 10
+    assert "sched_yield" not in {*bitmap.parts["instructions"], *bitmap.parts["system calls"]}
+    assert bitmap.toolchain.endswith("io_uring at full depth")
 
 
 def test_marking_a_count_makes_no_workers_contend_for_a_lock(hosts):
-    paths = [CODE_PATHS["first-row-cached"]] * 20
-    side = replace(variant(hosts, paths[0]), setup=Setup("worker", 8))
-    tallies = runs.count_paths(hosts.local, Counter(hosts.local).valgrind(), side, paths)
-    functions = {name for tally in tallies for name in tally.counts.functions}
+    side = replace(variant(hosts, FIRST_ROW), setup=Setup("worker", 8))
+    with WarmServer(hosts.local, side) as warm:
+        results = [warm.count(FIRST_ROW) for _ in range(12)]
+    functions = {name for result in results for name in result.counts.parts["instructions"]}
     assert "IoWorkerMain" in functions
     assert not {"LWLockQueueSelf", "perform_spin_delay"} & functions
 
 
-def test_paths_share_a_server_and_a_build_is_counted_once(hosts, monkeypatch):
-    unseen = str(time.time())  # The tests may have a cache that is kept.
-    monkeypatch.setattr(counting, "_our_code", lambda: unseen)
-    starts, count_paths = [], runs.count_paths
-    monkeypatch.setattr(runs, "count_paths", lambda *a: starts.append(1) or count_paths(*a))
-    first, second = (variant(hosts, path, "sync") for path in PATHS[:2])
-    counter = Counter(hosts.local)
-    counter.expect(second)
-    hot, cached = counter.count(first), counter.count(second)
-    assert "pg_checksum_page" in cached.counts.functions.keys() - hot.counts.functions.keys()
-    assert Counter(hosts.local).count(first) == hot
-    assert starts == [1]
+def test_paths_share_a_server_and_only_a_confirmed_first_count_is_cached(hosts, monkeypatch):
+    # The tests may have a cache that is kept.
+    monkeypatch.setattr(Counting, "_our_code", str(time.time()))
+    passes, one_pass = [], counting.one_pass
+    monkeypatch.setattr(counting, "one_pass", lambda *a: passes.append(len(a[3])) or one_pass(*a))
+    first, second = (variant(hosts, path, "sync") for path in SEQUENCES[0][:2])
+    run = Counting(hosts.local)
+    run.expect(second)
+    hot, cached = run.count(first), run.count(second)
+    assert hot.counts.totals["instructions"] < cached.counts.totals["instructions"]
+    run.confirm(first)
+    assert passes == [2]
+
+    later = Counting(hosts.local)
+    assert later.count(first) == hot
+    assert passes == [2]
+    assert later.count(first, 1).files != hot.files
+    assert passes == [2, 1]
+
+    monkeypatch.setattr(counting, "one_pass", lambda *a: [PgaioError("counted anew")] * len(a[3]))
+    with pytest.raises(PgaioError, match="counted anew"):
+        Counting(hosts.local).count(second)
+    later.forget(first)
+    with pytest.raises(PgaioError, match="counted anew"):
+        Counting(hosts.local).count(first)
 
 
 @dataclass(frozen=True)
@@ -85,23 +116,38 @@ class Parallel(Workload):
 
 
 def test_a_users_own_class_is_counted_in_parallel_workers_too(hosts):
-    counts = Counter(hosts.local).count(variant(hosts, Parallel())).counts
-    called = {call.callee: call for call in counts.calls}
-    assert called["ParallelQueryMain"].instructions > counts.instructions / 3
+    run, side = Counting(hosts.local), variant(hosts, Parallel())
+    first, last = run.count(side, 0).counts, run.count(side, 2).counts
+    instructions = first.totals["instructions"]
+    assert first.within["instructions"]["ParallelWorkerMain ParallelQueryMain"] > instructions / 3
     # Each run reads the table anew, as it would on a new server.
-    assert called["pg_checksum_page"].times == 89
-    assert counts.more_instructions < 0.005 * counts.instructions
+    assert last.calls["PageIsVerified pg_checksum_page"] == 89
+    assert last.totals["instructions"] == pytest.approx(instructions, rel=0.005)
 
 
-def test_a_closer_look_names_the_function_behind_new_system_calls(hosts):
-    def query(times):
+def test_counts_under_the_timed_settings_name_the_function_behind_new_system_calls(hosts):
+    def side(times):
         sql = f"SELECT count(*) FROM t; SELECT pg_stat_file('.') FROM generate_series(1, {times})"
-        return Query(sql, DATA, ["t"])
+        return variant(hosts, Query(sql, DATA, ["t"]), "sync")
 
-    sides = variant(hosts, query(101), "sync"), variant(hosts, query(1), "sync", "reference")
-    text = describe(closer_look(hosts.local, *sides).changes[1])
+    (old,), (new,) = count(hosts.local, [side(1), side(101)], as_timed=True)
+    assert "wal_level" not in new.settings
+    text = change_sentence(compare([old.counts], [new.counts])[1])
     assert "+100, called from" in text
     assert "pg_stat_file" in text
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="it needs an instruction of AVX-512")
+def test_a_build_that_valgrind_cannot_run_is_not_blamed(hosts, scratch):
+    if not shutil.which("cc"):
+        pytest.skip("there is no C compiler")
+    source = 'int Pg_magic_func(void) { __asm__("vpxord %zmm0, %zmm0, %zmm0"); return 0; }'
+    compiler = ["cc", "-shared", "-x", "c", "-o", scratch / "wide.so", "-"]
+    subprocess.run(compiler, input=source, text=True, check=True)
+    wide = replace(FIRST_ROW, settings={"shared_preload_libraries": str(scratch / "wide.so")})
+    with pytest.raises(Unavailable, match="AVX-512; build without -march=native") as raised:
+        Counting(hosts.local).count(variant(hosts, wide, "sync"))
+    assert not isinstance(raised.value, BuildFault)
 
 
 def test_without_a_valgrind_that_runs_the_cause_is_given(hosts, scratch, monkeypatch):
@@ -111,12 +157,12 @@ def test_without_a_valgrind_that_runs_the_cause_is_given(hosts, scratch, monkeyp
     monkeypatch.setattr("pytest_pgaio.builds.conda.package", no_network)
     monkeypatch.setattr("shutil.which", lambda name: None)
     with pytest.raises(Unavailable, match="there is no valgrind: cannot fetch valgrind"):
-        Counter(hosts.local).count(variant(hosts, PATHS[0]))
+        Counting(hosts.local).count(variant(hosts, FIRST_ROW))
     (broken := scratch / "valgrind").write_text("#!/bin/sh\necho unhandled instruction; exit 1\n")
     broken.chmod(0o755)
     monkeypatch.setattr("shutil.which", lambda name: str(broken))
     with pytest.raises(Unavailable, match=r"valgrind cannot run here: .* unhandled instruction"):
-        Counter(hosts.local).count(variant(hosts, PATHS[0]))
+        Counting(hosts.local).count(variant(hosts, FIRST_ROW))
 
 
 def test_stored_counts_judge_a_later_build_of_the_same_toolchain(project, never_combining):
@@ -141,7 +187,7 @@ def test_stored_counts_judge_a_later_build_of_the_same_toolchain(project, never_
     kept = {path.name.split(".")[2] for path in project.path.glob("logs/*/subject/callgrind.out.*")}
     assert kept == {"backend", "io-worker"}
 
-    assert project.run(*later, "--pgaio-accept=sum_instructions=smaller reads").ret == 0
+    assert project.run(*later, "--pgaio-accept=sum_instructions=20:smaller reads").ret == 0
     assert "because: smaller reads" in project.gate("sum_instructions").message
 
     stored = json.loads(project.baselines.read_text())
