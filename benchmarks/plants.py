@@ -25,6 +25,7 @@ def before(
     return Plant(file, anchor, f"{code}\n{anchor}", exit_code, gates, says)
 
 
+BUFFERS = "storage/buffer/bufmgr.c"
 STREAM = "storage/aio/read_stream.c"
 WORKER = "storage/aio/method_worker.c"
 URING = "storage/aio/method_io_uring.c"
@@ -32,6 +33,7 @@ DEPTH = "max_ios = Min(max_ios, PG_INT16_MAX);"
 ASYNC_RULE = "if (in_flight_before > 4 && (ioh->flags & PGAIO_HF_BUFFERED))"
 STREAMING = "scan|maintenance|threshold|instructions|counters"
 LOOKUP = "existing_buf_id = BufTableLookup(&newTag, newHash);"
+START_READ = "\t\tsmgrstartreadv(ioh, operation->smgr, forknum,"
 
 PLANTS = {
     "no-combining": Plant(
@@ -79,7 +81,7 @@ EXACT = {
         r"seq-wide-hot.* instructions: (StartReadBuffers|read_stream_)",
     ),
     "double-lookup": before(
-        "storage/buffer/bufmgr.c",
+        BUFFERS,
         LOOKUP,
         LOOKUP,
         1,
@@ -104,6 +106,54 @@ EXACT = {
         1,
         STREAMING,
         "buffers|ring",
+    ),
+    "exclusive-lookup": Plant(
+        BUFFERS,
+        f"LWLockAcquire(newPartitionLock, LW_SHARED);\n\t{LOOKUP}",
+        f"LWLockAcquire(newPartitionLock, LW_EXCLUSIVE);\n\t{LOOKUP}",
+        1,
+        "instructions",
+        r"exclusive lock acquisitions[^:]*: (StartReadBuffer|BufferAlloc)",
+    ),
+    "atomic-on-each-hit": before(
+        BUFFERS,
+        LOOKUP,
+        "pg_atomic_fetch_or_u32(&GetBufferDescriptor(0)->state, 0);",
+        1,
+        "instructions",
+        r"atomic operations[^:]*: (StartReadBuffer|BufferAlloc)",
+    ),
+    "unsorted-checkpoint": Plant(
+        BUFFERS,
+        "sort_checkpoint_bufferids(CkptBufferIds, num_to_scan);",
+        "if (num_to_scan < 0) sort_checkpoint_bufferids(CkptBufferIds, num_to_scan);",
+        1,
+        "checkpoint|recovery|standby",
+        "checkpoint.*writes out of order",
+    ),
+    "no-recovery-prefetch": Plant(
+        "access/transam/xlogprefetcher.c",
+        "(recovery_prefetch != RECOVERY_PREFETCH_OFF &&",
+        "(false &&",
+        1,
+        "recovery|standby",
+        "blocks prefetched in recovery",
+    ),
+    "many-iovecs": Plant(
+        "storage/aio/aio_init.c",
+        "mul_size(sizeof(struct iovec),",
+        "mul_size(16 * sizeof(struct iovec),",
+        1,
+        "memory",
+        "shared memory.*AioHandleIOV",
+    ),
+    "leak-on-each-read": before(
+        BUFFERS,
+        START_READ,
+        "MemoryContextAlloc(TopMemoryContext, 200);",
+        1,
+        "counters|instructions",
+        "memory growth",
     ),
     "harmless": PLANTS["harmless"],
     "padding": before(
@@ -139,7 +189,7 @@ FURTHER = {
         URING, "ret = io_uring_submit(uring_instance);", "pg_usleep(20);", None, "io_uring"
     ),
     "double-checksum": before(
-        "storage/buffer/bufmgr.c",
+        BUFFERS,
         "if (!PageIsVerified((Page) bufdata, tag.blockNum, piv_flags,",
         "PageIsVerified((Page) bufdata, tag.blockNum, 0, failed_checksum);",
     ),
@@ -156,8 +206,8 @@ FURTHER = {
 # Small slips of other kinds, for the exact gates. They too run only by name.
 FURTHER_EXACT = {
     "size-on-each-read": before(
-        "storage/buffer/bufmgr.c",
-        "\t\tsmgrstartreadv(ioh, operation->smgr, forknum,",
+        BUFFERS,
+        START_READ,
         "smgrnblocks(operation->smgr, forknum);",
         1,
         "instructions",
@@ -203,6 +253,16 @@ def copy_as_repository(source: Path, tree: Path) -> None:
     git(tree, "init", "--quiet", "--initial-branch=master")
     git(tree, "add", "--all", "--force")
     git(tree, "commit", "--quiet", "--message=Plain PostgreSQL")
+
+
+def clone_revision(checkout: Path, revision: str, tree: Path) -> None:
+    """The files are those of the revision, so a build of it that is in the cache is used."""
+    ask = ["git", "-C", str(checkout), "rev-parse", "--verify", f"{revision}^{{commit}}"]
+    if (found := subprocess.run(ask, capture_output=True, text=True)).returncode:
+        sys.exit(f"{checkout} has no revision {revision}: {found.stderr.strip()}")
+    git(checkout, "clone", "--quiet", "--shared", "--no-checkout", ".", str(tree))
+    git(tree, "checkout", "--quiet", "-B", "master", found.stdout.strip())
+    git(tree, "remote", "remove", "origin")
 
 
 def plant(tree: Path, change: Plant) -> None:

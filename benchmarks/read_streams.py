@@ -1,4 +1,4 @@
-"""Checks the table of read streams in docs/counters.md against the source and a running server.
+"""Checks that some code path reaches each place in the source that begins a read stream.
 
 python benchmarks/read_streams.py SOURCE_TREE
 """
@@ -22,7 +22,8 @@ from pytest_pgaio.servers.hosts import Hosts
 from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.system.cache import Cache
 
-DOC = Path(__file__).parents[1] / "docs" / "counters.md"
+OUT_OF_REACH = {"autoprewarm_database_main 1"}
+"""It runs in a background worker that no statement waits for."""
 CALL = re.compile(r"= read_stream_begin_\w+\(")
 
 
@@ -53,6 +54,8 @@ def reached(tree: Path) -> dict[str, set[str]]:
         variant = Variant("all", "all", build, Setup("sync"), CODE_PATHS["copy"], timed=False)
         server = stack.enter_context(Hosts(Options(), cache, build, stack).local.serving(variant))
         for name, path in CODE_PATHS.items():
+            if path.dataset() != variant.workload.dataset():
+                continue
             path.reset(server)
             start = server.log.stat().st_size
             path.execute(server)
@@ -62,15 +65,6 @@ def reached(tree: Path) -> dict[str, set[str]]:
     return paths
 
 
-def documented() -> dict[str, set[str]]:
-    table, calls = {}, Counter()
-    section = DOC.read_text().partition("| Caller |")[2].partition("\n\n")[0]
-    for function, paths in re.findall(r"(?m)^\| `(\w+)`[^|]*\|([^|]*)\|", section):
-        calls[function] += 1
-        table[f"{function} {calls[function]}"] = set(re.findall(r"`(.+?)`", paths))
-    return table
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("source", type=Path, help="a PostgreSQL source tree")
@@ -78,14 +72,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         copy_as_repository(source, tree := Path(scratch) / "postgresql")
         callers, paths = mark_callers(tree), reached(tree)
-    table, faults = documented(), 0
-    for caller in sorted({*callers, *table}):
-        agrees = caller in callers and caller in table and table[caller] <= paths[caller]
-        if not agrees:
-            faults += 1
-        found = ", ".join(sorted(paths[caller])) or "not reached"
-        print(f"{caller}: {found}{'' if agrees else '; THE TABLE DISAGREES'}")
-    return 1 if faults else 0
+    for caller in sorted(callers):
+        print(f"{caller}: {', '.join(sorted(paths[caller])) or 'not reached'}")
+    return 0 if all(paths[caller] for caller in set(callers) - OUT_OF_REACH) else 1
 
 
 if __name__ == "__main__":

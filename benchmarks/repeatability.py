@@ -10,37 +10,53 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from pytest_pgaio.kinds.instructions.counting import PATHS, Counter
-from pytest_pgaio.kinds.instructions.runs import count_paths
-
 from pytest_pgaio.builds.conda import provision
 from pytest_pgaio.builds.keep import keep
 from pytest_pgaio.options.table import Options
+from pytest_pgaio.probes.counting import Counting
+from pytest_pgaio.record.counts import Counts
+from pytest_pgaio.record.measures import MEASURES, Metric
 from pytest_pgaio.servers.host import Variant
 from pytest_pgaio.servers.hosts import Hosts
 from pytest_pgaio.servers.settings import Setup
+from pytest_pgaio.servers.workspace import machine_lock
 from pytest_pgaio.system.cache import Cache
+from pytest_pgaio.verdict.counts import combined
 from pytest_pgaio.workloads.paths import CODE_PATHS
 
-TARGET = 0.001
 
+def count_all(hosts: Hosts, method: str, runs: int) -> dict[str, Counts]:
+    """For each path, its typical counts with their ranges."""
+    counting, setup = Counting(hosts.local), Setup.named(method)
+    variants = [
+        Variant("subject", method, hosts.subject, setup, path, name, timed=False)
+        for name, path in CODE_PATHS.items()
+    ]
+    for variant in variants:
+        counting.forget(variant)
+        counting.expect(variant)
 
-def spreads(hosts: Hosts, method: str, runs: int) -> dict[str, tuple[float, int]]:
-    """For each path, the range of its instructions as a share, and that of its system calls."""
-    variant = Variant("subject", method, hosts.subject, Setup.named(method), PATHS[0], timed=False)
-    valgrind = Counter(hosts.local).valgrind()
+    def one_run(number: int) -> list[Counts]:
+        return [counting.count(variant, number).counts for variant in variants]
+
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        rounds = pool.map(lambda _: count_paths(hosts.local, valgrind, variant, PATHS), range(runs))
-    names = {repr(path): name for name, path in CODE_PATHS.items()}
-    found = {}
-    for path, *tallies in zip(PATHS, *rounds, strict=True):
-        for error in (tally for tally in tallies if isinstance(tally, Exception)):
-            raise error
-        instructions = [tally.counts.instructions for tally in tallies]
-        calls = [tally.counts.system_calls for tally in tallies]
-        share = max(instructions) / min(instructions) - 1
-        found[names[repr(path)]] = share, max(calls) - min(calls)
-    return found
+        by_path = zip(*pool.map(one_run, range(runs)), strict=True)
+        return dict(zip(CODE_PATHS, map(combined, by_path), strict=True))
+
+
+def report(method: str, paths: dict[str, Counts]) -> bool:
+    """Prints the widest ranges, and returns whether every judged count repeated."""
+    ends = {name: counts.ranges.get(Metric.INSTRUCTIONS, (1, 1)) for name, counts in paths.items()}
+    widest = sorted(((high / low - 1, name) for name, (low, high) in ends.items()), reverse=True)
+    print(f"{method}: instructions", ", ".join(f"{by:.3%} in {name}" for by, name in widest[:3]))
+    unsteady = [
+        f"    {measure} did not repeat in {name}: {low:,} to {high:,}"
+        for name, counts in paths.items()
+        for measure, (low, high) in counts.ranges.items()
+        if MEASURES[measure].judged and not counts.repeated(measure)
+    ]
+    print("\n".join(unsteady) or "    every measure repeated")
+    return not unsteady
 
 
 def main() -> int:
@@ -50,17 +66,12 @@ def main() -> int:
     parser.add_argument("--io-method", nargs="+", default=["sync", "worker", "io_uring"])
     given = parser.parse_args()
     within = True
-    with ExitStack() as stack:
+    with machine_lock(print), ExitStack() as stack:
         cache = stack.enter_context(closing(Cache(print)))
         build = keep(cache, given.bindir) if given.bindir else provision(cache)
         hosts = Hosts(Options(), cache, build, stack)
         for method in given.io_method:
-            found = spreads(hosts, method, given.runs)
-            worst = sorted(found, key=lambda name: -found[name][0])[:3]
-            most = max(found, key=lambda name: found[name][1])
-            shares = ", ".join(f"{found[name][0]:.3%} in {name}" for name in worst)
-            print(f"{method}: instructions {shares}; system calls {found[most][1]} in {most}")
-            within &= found[worst[0]][0] <= TARGET
+            within &= report(method, count_all(hosts, method, given.runs))
     return 0 if within else 1
 
 

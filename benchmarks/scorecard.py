@@ -3,6 +3,7 @@
 python benchmarks/scorecard.py SOURCE_TREE
 python benchmarks/scorecard.py SOURCE_TREE --only harmless --runs 3 --disturb
 python benchmarks/scorecard.py SOURCE_TREE --exact
+python benchmarks/scorecard.py GIT_CHECKOUT --revision REL_18_STABLE --exact
 """
 
 import argparse
@@ -17,13 +18,22 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from plants import EXACT, FURTHER, FURTHER_EXACT, PLANTS, copy_as_repository, git, plant
+from plants import (
+    EXACT,
+    FURTHER,
+    FURTHER_EXACT,
+    PLANTS,
+    clone_revision,
+    copy_as_repository,
+    git,
+    plant,
+)
 
 from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.builds.source import compile_tree
 from pytest_pgaio.cli.common import suite_command
 from pytest_pgaio.record.run import RunRecord, read_record
-from pytest_pgaio.report.explain import explain, failure
+from pytest_pgaio.report.explain import failure
 from pytest_pgaio.system.cache import Cache
 
 CHANGES = PLANTS | FURTHER | EXACT | FURTHER_EXACT
@@ -72,7 +82,7 @@ def run_suite(name: str, tree: Path, output: Path, extra: list[str]) -> bool:
     failed = [gate for gate in run.gates if gate.verdict in ("fail", "error")]
     unfit = [g for g in failed if g.verdict == "error" or not re.search(change.gates, g.name)]
     gains = [f"{g.name}: {n}" for g in run.gates for n in g.notes if n.startswith("improved")]
-    accounts = [" ".join(failure(gate)[:2]) for gate in failed] + gains
+    accounts = [" ".join([gate.name, *failure(gate)]) for gate in failed] + gains
     said = not change.says or any(re.search(change.says, account) for account in accounts)
     unsure = [gate for gate in run.gates if gate.exact and gate.verdict == "inconclusive"]
     expected = change.exit_code in (None, code) and said and not unfit and not unsure
@@ -85,9 +95,8 @@ def run_suite(name: str, tree: Path, output: Path, extra: list[str]) -> bool:
     for line in (largest_change(run), *gains[:SHOWN_GAINS]):
         print(f"    {line}")
     for gate in failed + unsure:
-        why = explain(gate)
         mark = "DOES NOT FIT: " if gate in unfit else ""
-        print(f"    {mark}{gate.name}: {gate.message}. {why.lead if why else ''}")
+        print(f"    {mark}{gate.name}: {gate.message}")
     sys.stdout.flush()
     return expected
 
@@ -95,6 +104,7 @@ def run_suite(name: str, tree: Path, output: Path, extra: list[str]) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("source", type=Path, help="a PostgreSQL 18 source tree")
+    parser.add_argument("--revision", help="use this revision of a git checkout")
     parser.add_argument("--only", nargs="+", choices=CHANGES)
     parser.add_argument("--exact", action="store_true", help="the exact gates and their plants")
     parser.add_argument("--timed", action="store_true", help="leave out the exact gates")
@@ -115,7 +125,10 @@ def main() -> int:
         extra.append("-x")
     with tempfile.TemporaryDirectory() as scratch:
         tree = Path(scratch) / "postgresql"
-        copy_as_repository(given.source, tree)
+        if given.revision:
+            clone_revision(given.source, given.revision, tree)
+        else:
+            copy_as_repository(given.source, tree)
         for name in given.only or (EXACT if given.exact else PLANTS):
             git(tree, "checkout", "--quiet", ".")
             plant(tree, CHANGES[name])
