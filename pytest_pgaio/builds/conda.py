@@ -13,6 +13,7 @@ from .build import Build, compiler_options, digest_of, load, pg_config, seal
 
 RELEASES = {"17": "17.10", "18": "18.6"}
 TOOLS = {"fio": "3.41", "actionlint": "1.7.12", "libfuse3": "3.18.2", "valgrind": "3.27.1"}
+TOOLS |= {"binutils": "2.46.1"}
 DEADLINE = 600
 
 
@@ -38,11 +39,11 @@ def provision(cache: Cache, release: str = "18") -> Build:
     return load(cache.get("builds", name, make))
 
 
-def tool(cache: Cache, name: str) -> Path:
-    """A program from PATH, or else from conda-forge."""
+def tool(cache: Cache, name: str, within: str = "") -> Path:
+    """A program from PATH, or else from the package of its name, or `within`, on conda-forge."""
     if found := shutil.which(name):
         return Path(found)
-    return package(cache, name) / "bin" / name
+    return package(cache, within or name) / "bin" / name
 
 
 def package(cache: Cache, name: str) -> Path:

@@ -28,6 +28,8 @@ MESON_OPTIONS = (
 )
 LINE_TABLES = "-g1"
 """Says which lines have code, and changes none of it."""
+MOST_FILES = 300
+"""A larger diff is no patch, and would take long to read."""
 INSTALL_LINE = (
     "apt-get install gcc meson ninja-build flex bison pkg-config perl liburing-dev "
     "(on Fedora: dnf install gcc meson ninja-build flex bison pkgconf perl liburing-devel)"
@@ -54,7 +56,7 @@ def compile_tree(cache: Cache, checkout: Checkout, revision: str | None = None) 
             cache.say(f"building {revision or 'the working tree'} of {checkout.path}")
             _check_out(area, checkout, tree)
             build = _compile(cache, area, lock)
-            known.write_text(build.info.cache_name)
+        known.write_text(build.info.cache_name)
     return build.with_info(
         origin="source",
         commit=commit,
@@ -63,6 +65,45 @@ def compile_tree(cache: Cache, checkout: Checkout, revision: str | None = None) 
         commit_time=checkout.commit_time(commit),
         depth=checkout.depth(commit),
     )
+
+
+def source_diffs(
+    cache: Cache, checkout: Checkout, old: Build, new: Build
+) -> dict[str, list[str]] | None:
+    """Every line of each C file that differs, after a space, a plus or a minus.
+
+    None unless both were compiled here from trees that are still at hand, and not far apart.
+    """
+    area = cache.find("sources", f"{new.info.major}-{toolchain()}")
+    trees = [tree for build in (old, new) if area and (tree := _tree_of(area, checkout, build))]
+    if not area or len(trees) < 2:
+        return None
+
+    def compare(*arguments: str) -> str:
+        command = ("diff-tree", "-r", *trees, *arguments)
+        return _git(area, area / "src", "comparing", *command, **_borrowing(checkout))
+
+    try:
+        files = compare("-z", "--name-only", "--diff-filter=AM", "--", "*.[chyl]").split("\0")[:-1]
+    except PgaioError:
+        return None
+    if len(files) > MOST_FILES:
+        return None
+    diffs = {}
+    for file in files:
+        text = compare("--text", "--ignore-all-space", "-U1000000", "--", f":(literal){file}")
+        rows = text.encode(errors="replace").decode().partition("\n@@")[2].split("\n")[1:]
+        diffs[file] = [row or " " for row in rows if not row.startswith("\\")]
+    return {file: rows for file, rows in diffs.items() if rows}
+
+
+def _tree_of(area: Path, checkout: Checkout, build: Build) -> str | None:
+    """Trees that differ only in comments or docs can give one build, so take the latest."""
+    known = [path for path in (area / "built").iterdir() if path.read_text() == build.info.digest]
+    if known and build.info.commit and not build.info.modified:
+        with suppress(PgaioError):
+            return checkout.git("rev-parse", "--verify", f"{build.info.commit}^{{tree}}")
+    return max(known, key=lambda path: path.stat().st_mtime_ns).name if known else None
 
 
 def toolchain() -> str:
@@ -101,10 +142,15 @@ def _working_tree(area: Path, checkout: Checkout) -> str:
     return _git(area, checkout.path, "working", "write-tree")
 
 
-def _check_out(area: Path, checkout: Checkout, tree: str) -> None:
+def _borrowing(checkout: Checkout) -> dict[str, str]:
+    """The variables with which our repository sees the user's objects."""
     objects = checkout.path / checkout.git("rev-parse", "--git-path", "objects")
     quoted = str(objects).replace("\\", "\\\\").replace('"', '\\"')
-    env = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"'}
+    return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"'}
+
+
+def _check_out(area: Path, checkout: Checkout, tree: str) -> None:
+    env = _borrowing(checkout)
     # In a restored cache every file has a new inode. Unless git first compares their contents, it
     # writes them all again, and ninja then compiles them all.
     _git(area, area / "src", "index", "update-index", "-q", "--refresh", **env)

@@ -1,0 +1,1 @@
+"""What a patch changed, and which of that ran."""

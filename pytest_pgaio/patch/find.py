@@ -1,0 +1,63 @@
+"""Finding a patch's changes: by lines where there is source, and otherwise by functions."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from ..builds.build import Build
+from ..builds.checkout import Checkout
+from ..builds.source import source_diffs
+from ..system.cache import Cache
+from ..system.errors import PgaioError
+from .changes import Changes, Place
+from .lines import changed_lines
+from .programs import Program, differing_programs
+
+MOST_CHANGED = 1 / 3
+"""The share of the server's functions beyond which a compiler, not a patch, is the cause."""
+
+
+def find_changes(
+    cache: Cache, subject: Build, reference: Build, checkout: Checkout | None
+) -> Changes:
+    if subject.info.major != reference.info.major:
+        return _unknown("the builds are of different major versions")
+    if subject.info.options != reference.info.options:
+        return _unknown("the builds have different options")
+    try:
+        programs = differing_programs(cache, subject, reference)
+        if any(program and program.stripped for pair in programs for program in pair):
+            return _unknown("a build is stripped of its symbols")
+        diffs = source_diffs(cache, checkout, reference, subject) if checkout else None
+        if diffs is None:
+            return changed_functions(programs)
+        lines = changed_lines(diffs, programs)
+        if lines.places:
+            return lines
+        # A changed macro or structure has no code of its own.
+        functions = changed_functions(programs)
+        return replace(functions, diff=lines.diff) if functions.places else lines
+    except PgaioError as error:
+        return _unknown(" ".join(str(error).split())[:300])
+
+
+def changed_functions(programs: Sequence[tuple[Program, Program | None]]) -> Changes:
+    """The functions whose machine code differs, apart from their code for errors."""
+    places = set()
+    with ThreadPoolExecutor() as pool:
+        for new, old in programs:
+            before = pool.submit(old.machine_code if old else dict)
+            after = new.machine_code()
+            changed = {name for name, code in after.items() if before.result().get(name) != code}
+            if new.path.name == "postgres" and len(changed) > MOST_CHANGED * len(after):
+                return _unknown(
+                    f"{len(changed):,} of {len(after):,} functions differ, as when two builds "
+                    "come from different compilers"
+                )
+            if changed:
+                places |= {Place(file, name) for name, file in new.files_of(changed).items()}
+    return Changes("functions", frozenset(places))
+
+
+def _unknown(cause: str) -> Changes:
+    return Changes("functions", unknown=cause)
