@@ -6,11 +6,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
-from helpers import GATES, Project, patch_never_combine
+from helpers import GATES, Project, patch_never_combine, patch_program
 from hypothesis import settings
 
 from pytest_pgaio.builds.conda import provision
 from pytest_pgaio.options.table import Options
+from pytest_pgaio.patch.programs import Program
 from pytest_pgaio.record.run import read_record
 from pytest_pgaio.servers.hosts import Hosts
 from pytest_pgaio.system.cache import Cache
@@ -69,6 +70,18 @@ def never_combining(stock, open_folder):
     prefix = open_folder / "never-combining"
     shutil.copytree(stock.bindir.parent, prefix, symlinks=True, copy_function=os.link)
     patch_never_combine(prefix / "bin" / "postgres")
+    return prefix / "bin"
+
+
+@pytest.fixture(scope="session")
+def broken_tid_scans(cache, stock, open_folder):
+    """The bin directory of a real build whose TID range scans hit an illegal instruction."""
+    prefix = open_folder / "broken-tid-scans"
+    shutil.copytree(stock.bindir.parent, prefix, symlinks=True, copy_function=os.link)
+    program = Program(cache, prefix / "bin" / "postgres")
+    (start,) = [s.address for s in program.symbols if s.name == "ExecInitTidRangeScan"]
+    code = program.path.read_bytes()[start : start + 64]
+    patch_program(program.path, code, b"\x0f\x0b" + code[2:])
     return prefix / "bin"
 
 

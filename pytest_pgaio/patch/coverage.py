@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 
 from ..probes.callgrind.reader import LineCost, line_costs
-from ..record.counts import Counts
+from ..record.counts import Change, Counts
 from ..record.measures import Metric
 from ..record.patch import DiffLine, NotRun, Patch
 from .changes import Changes, Place
@@ -27,6 +27,8 @@ class Coverage:
         self.changes = changes
         self.ran = Counter[Place]()
         """Each place's own instructions so far."""
+        self.gates: set[str] = set()
+        """Those that ran any."""
         self._fed = False
         self._lock = threading.Lock()
 
@@ -40,9 +42,11 @@ class Coverage:
         costs = {place: lines.get((place.file, place.line)) for place in places}
         return {place: cost for place, cost in costs.items() if cost and cost.own}
 
-    def add(self, costs: Costs) -> None:
+    def add(self, costs: Costs, gate: str = "") -> None:
         with self._lock:
             self._fed = True
+            if costs:
+                self.gates.add(gate)
             self.ran.update({place: cost.own for place, cost in costs.items()})
 
     def patch(self) -> Patch:
@@ -72,6 +76,12 @@ class Coverage:
             )
             for (file, function), numbers in missed.items()
         )
+
+
+def name_line(changes: Iterable[Change], costs: Costs, before: Counts, after: Counts) -> None:
+    for change in changes:
+        if change.measure == Metric.INSTRUCTIONS and change.reported:
+            change.line = most_added(costs, before, after)
 
 
 def most_added(costs: Costs, before: Counts, after: Counts) -> str:

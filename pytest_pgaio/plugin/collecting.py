@@ -10,6 +10,8 @@ from ..record.gate_id import GateId, matches
 from ..record.run import Shard
 from ..run.context import Context
 from ..run.gates import Selection
+from ..run.kinds import INSTRUCTIONS
+from ..run.patch import changes_of_run, joins
 from ..run.task import Label
 from ..system.errors import PgaioError, unknown
 from . import selection
@@ -28,6 +30,8 @@ class Collecting:
         self._context = context
         self._options = context.options
         self._names: set[str] = set()
+        self._outside: list[pytest.Item] = []
+        """Instruction gates that the profile leaves out, and that a patch can bring in."""
         self._share = 1
         self._left_out: dict[str, str] = {}
 
@@ -55,6 +59,7 @@ class Collecting:
         ours = [item for item in made if selection.setup_of(item)]
         self._names.update(name_of(item) for item in ours if is_gate(item))
         left_out = {item for item in ours if not selection.in_profile(item, self._options)}
+        self._outside += [i for i in ours if i in left_out and selection.kind_of(i) is INSTRUCTIONS]
         return [item for item in made if item not in left_out]
 
     @pytest.hookimpl(trylast=True)
@@ -64,6 +69,7 @@ class Collecting:
                 raise self.fault
             chosen = self._chosen(items)
             self._check_patterns(chosen)
+            chosen = sorted([*chosen, *self._joining(chosen)], key=selection.turn)
             gates = [item for item in chosen if is_gate(item)]
             selection.check_unique(gates)
         self._share = max(self._options.share or 1, sum(map(is_timed, gates)))
@@ -133,6 +139,28 @@ class Collecting:
         if lack:
             self._left_out["the latency gates"] = lack
         return chosen
+
+    def _joining(self, chosen: list[pytest.Item]) -> list[pytest.Item]:
+        """The cells outside the profile that run changed code, unless tests were named."""
+        config, context = self._config, self._context
+        methods = [s.method for item in chosen if (s := selection.setup_of(item))]
+        named = self._options.gate or any("::" in argument for argument in config.args)
+        if named or config.option.collectonly or config.getoption("lf", False):
+            return []
+        outside = self._outside if INSTRUCTIONS in map(selection.kind_of, chosen) else []
+        names = [name_of(item) for item in chosen]
+        if not outside or not (changes := changes_of_run(context, config.rootpath, names)):
+            return []
+        method = "worker" if "worker" in methods else methods[0]
+        joining = [
+            item
+            for item in outside
+            if (plan := selection.plan_of(item, self._options))
+            and joins(plan, changes.files, method)
+        ]
+        if marks := config.pluginmanager.get_plugin("mark"):  # It applies -k and -m.
+            marks.pytest_collection_modifyitems(items=joining, config=config)
+        return self._chosen(joining)
 
     def _check_patterns(self, items: list[pytest.Item]) -> None:
         config, options = self._config, self._options

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 
 from ..system.errors import PgaioError
 from .build import BuildInfo
+from .patch import Patch
 from .run import RunRecord
 
 
@@ -44,7 +46,9 @@ def merge(records: Sequence[tuple[Path, RunRecord]]) -> RunRecord:
     notes = [note for part in parts for note in part.notes]
     if len(machines) > 1:
         notes.append(f"the shards ran on {len(machines)} testbeds: {machines}")
+    patches = [part.patch for part in parts if part.patch]
     changes = {
+        "patch": reduce(Patch.joined, patches) if patches else None,
         "shard": None,
         "gates": sorted(gates, key=lambda gate: order[gate.name]),
         "references": list(references.values()),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..builds.build import Build
+from ..patch.coverage import Coverage
 from ..probes.counting import Counting
 from ..record.entry import Entry
 from ..record.gate import CONTROL, REFERENCE, SUBJECT
@@ -46,6 +47,8 @@ class GateCase:
     """What to say if a baseline is needed and there is none."""
     counting: Counting | None = None
     """None on a server that we do not start."""
+    coverage: Coverage | None = None
+    """None without a reference build."""
 
     def variants(self, *, timed: bool) -> list[Variant]:
         """The subject, then the control and the reference where there are any."""

@@ -7,9 +7,11 @@ from functools import cached_property
 
 from ..builds.build import Build, ask
 from ..builds.checkout import Checkout
-from ..builds.select import check_source, subject_build
+from ..builds.select import check_source, reference_build, subject_build
 from ..options.table import Options
 from ..options.values import DEFAULT_WORKERS, Workers
+from ..patch.changes import Changes
+from ..patch.find import find_changes
 from ..servers.config_file import ConfigFile, read_config
 from ..servers.hosts import Hosts
 from ..servers.settings import Setup, validate
@@ -27,6 +29,7 @@ class Context:
         self.others: list[Build] = []
         """Builds that will get the same settings as the subject. Set them before using `hosts`."""
         self._has_turn = False
+        self._changes: dict[str, Changes] = {}
 
     @cached_property
     def cache(self) -> Cache:
@@ -40,6 +43,17 @@ class Context:
             check_source(self.options)
             self.take_turn()
         return subject_build(self.cache, self.options)
+
+    @cached_property
+    def reference(self) -> Build | None:
+        """The one that the options name or imply."""
+        return reference_build(self.cache, self.options, self.subject)
+
+    def changes_since(self, build: Build) -> Changes:
+        if (digest := build.info.digest) not in self._changes:
+            checkout = Checkout.at(self.options.source) if self.options.source else None
+            self._changes[digest] = find_changes(self.cache, self.subject, build, checkout)
+        return self._changes[digest]
 
     @cached_property
     def config(self) -> ConfigFile | None:

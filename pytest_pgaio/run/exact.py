@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar
 
+from ..patch.coverage import Costs, name_line
 from ..probes.counting import CountResult, observe
 from ..record.counts import Change, Counted, Counts
 from ..record.gate import REFERENCE, STORED, SUBJECT, Basis, Evidence, Finding
@@ -45,6 +46,9 @@ class ExactExperiment(Experiment):
     def moved_bounds(self) -> Mapping[str, Measure]:
         return {}
 
+    def explain(self, counted: Counted) -> None:
+        """Add to its changes what only this kind of count knows."""
+
     def standing(self) -> Standing | None:
         return Standing(self.rounds, owed=True) if self._wanted() else None
 
@@ -64,6 +68,7 @@ class ExactExperiment(Experiment):
     def evidence(self) -> Evidence:
         against, theirs = self._other_side()
         counted = judge.counted(self.runs[SUBJECT], theirs, against, self.moved_bounds())
+        self.explain(counted)
         unchecked = [*self._lacking, *self._toolchain_gap()]
         evidence = Evidence(
             sides=self.sides,
@@ -155,16 +160,25 @@ class InstructionExperiment(ExactExperiment):
             raise NothingToCompare("instructions can be counted only on a server that we start")
         super().__init__(case)
         self._counting = case.counting
+        self._changed_code: Costs = {}
         # Nothing is known of a user's workload, so its runs must show how far they can be trusted.
         self.fewest_runs = 1 if case.plan.workload in CODE_PATHS.values() else self.most_runs
 
     def count(self, variant: Variant, number: int) -> CountResult:
         result = self._counting.count(variant, number)
         self.host.resources.logs.keep_callgrind_files(variant.gate, variant.name, result.files)
+        if (coverage := self.case.coverage) and variant.name == SUBJECT and number == 0:
+            self._changed_code = coverage.costs_in(result.files.values(), result.counts)
+            coverage.add(self._changed_code, self.case.name)
         return result
 
     def moved_bounds(self) -> Mapping[str, Measure]:
         return judge.with_bound(self.case.terms.build_bound)
+
+    def explain(self, counted: Counted) -> None:
+        if counted.against == REFERENCE:
+            before, after = (self.runs[name][0] for name in (REFERENCE, SUBJECT))
+            name_line(counted.changes, self._changed_code, before, after)
 
     def step(self) -> None:
         super().step()

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..builds.select import reference_build
 from ..history.update import update
 from ..options.table import Options
+from ..patch.coverage import Coverage
 from ..probes.counting import Counting
 from ..record.entry import Entry
 from ..record.gate import Acceptance, Evidence, Fault, GateRecord
@@ -27,11 +27,12 @@ from .fit import check_fit
 from .gate_task import GateTask
 from .keeping import keep_clusters
 from .kinds import INSTRUCTIONS, KINDS
+from .patch import changes_of_run, runs_changed_code
 from .plan import Plan
 from .reference import Implied
 from .run import Run
 from .scheduler import Scheduler
-from .stored import StoredBaselines
+from .stored import baselines_of_run
 from .task import Label, judged
 from .unchanged import counts_unchanged
 
@@ -63,16 +64,8 @@ class GateRun(Run):
     def __init__(self, context: Context, selection: Selection) -> None:
         """Checks what it can before it waits for its turn, and says what it will measure."""
         options, subject = context.options, context.subject
-        self._reference = reference_build(context.cache, options, subject)
-        self._baselines = StoredBaselines(
-            context.cache,
-            subject.info,
-            options.profile.name,
-            root=selection.root,
-            folder=options.baselines,
-            recording=options.update_baselines,
-            gates=selection.names,
-        )
+        self._reference = context.reference
+        self._baselines = baselines_of_run(context, selection.root, selection.names)
         check_outputs(report_paths(options), inputs=[self._baselines.path])
         super().__init__(context, selection.command, [self._reference] if self._reference else [])
         self._options = options = replace(options, set=context.settings)
@@ -84,6 +77,8 @@ class GateRun(Run):
         """Gates that asked for their fixture while running."""
         self.changes: list[str] = []
         """What `finish` did to the baselines, in words."""
+        changes = changes_of_run(context, selection.root, selection.names)
+        self._coverage = Coverage(changes) if changes else None
         self._describe()
         reference = self._reference_for(None).build
         usual = options.profile.budget(selection.timed, reference=reference is not None)
@@ -126,6 +121,7 @@ class GateRun(Run):
             testbed,
             f"{lack}{RECORD_WITH}{self._selection.recording}",
             self._counting if host is self.context.hosts.local else None,
+            self._coverage,
         )
         if case.counting and kind is INSTRUCTIONS:
             for variant in case.variants(timed=False):
@@ -165,6 +161,7 @@ class GateRun(Run):
         """Write the baselines, the record and the reports."""
         options, record = self._options, self.record
         self._refresh()
+        record.patch = self._coverage.patch() if self._coverage else None
 
         def store_baselines() -> None:
             if record.shard:
@@ -266,7 +263,9 @@ class GateRun(Run):
         record.first_timed_seconds = record.first_timed_seconds or self.elapsed
         exact = [(self._cases[g.id], g) for g in record.gates if g.exact and g.id in self._cases]
         unchanged = not self._options.strict and counts_unchanged(case, exact)
-        return replace(case, terms=replace(case.terms, counts_unchanged=unchanged))
+        changed = runs_changed_code(case, self._cases.values())
+        terms = replace(case.terms, counts_unchanged=unchanged, runs_changed_code=changed)
+        return replace(case, terms=terms)
 
     def _parameters(self, plan: Plan) -> dict[str, object]:
         against = plan.against

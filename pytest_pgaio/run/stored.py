@@ -10,6 +10,7 @@ from ..record.build import BuildInfo
 from ..record.entry import Entry
 from ..system.cache import Cache
 from ..system.errors import PgaioError
+from .context import Context
 from .reference import Implied, implied_reference
 
 
@@ -68,3 +69,16 @@ def _shipped_for(gates: Collection[str], name: str) -> store.Baselines | None:
         return None
     shipped = store.read_baselines(path)
     return None if shipped.by_gate().keys().isdisjoint(gates) else shipped
+
+
+def baselines_of_run(context: Context, root: Path, gates: Collection[str]) -> StoredBaselines:
+    options = context.options
+    return StoredBaselines(
+        context.cache,
+        context.subject.info,
+        options.profile.name,
+        root=root,
+        folder=options.baselines,
+        recording=options.update_baselines,
+        gates=gates,
+    )

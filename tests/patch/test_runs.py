@@ -1,0 +1,37 @@
+"""What a run of gates does with its patch."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from pytest_pgaio.run.patch import joins
+from pytest_pgaio.servers.settings import Setup
+
+GIN = ("src/backend/access/gin/*",)
+
+
+@pytest.mark.parametrize(
+    ("sources", "method", "file", "joined"),
+    [
+        (GIN, "worker", "src/backend/access/gin/ginget.c", True),
+        (GIN, "worker", "ginget.c", True),
+        (GIN, "worker", "gistget.c", False),
+        (GIN, "sync", "src/backend/access/gin/ginget.c", False),
+        ((), "io_uring", "src/backend/storage/aio/method_io_uring.c", True),
+        ((), "sync", "src/backend/storage/aio/method_io_uring.c", False),
+    ],
+)
+def test_a_cell_joins_a_run_whose_patch_changes_its_files(sources, method, file, joined):
+    plan = SimpleNamespace(workload=SimpleNamespace(sources=sources), setup=Setup(method))
+    assert joins(plan, [file], "worker") == joined
+
+
+def test_a_run_in_which_no_changed_storage_code_ran_is_not_green(project, broken_tid_scans, stock):
+    project.write(
+        "from pytest_pgaio import CODE_PATHS\n"
+        "def test_other_code(instruction_gate): instruction_gate(CODE_PATHS['seq-wide-hot'])\n"
+    )
+    builds = f"--pgaio-bindir={broken_tid_scans}", f"--pgaio-reference={stock.bindir}"
+    result = project.run(*builds, "--io-method=sync")
+    assert (result.ret, set(project.verdicts.values())) == (10, {"pass"})
+    assert "ran 0 of 1 changed functions; not run: ExecInitTidRangeScan" in result.text
