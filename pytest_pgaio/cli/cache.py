@@ -27,7 +27,7 @@ def run(given: argparse.Namespace) -> int:
     with closing(Cache(say)) as cache:
         named = named_builds(cache)
         if given.action == "prune":
-            for entry in cache.prune(given.keep * 2**20, named):
+            for entry in cache.prune(given.keep * 2**20, named, kept=True):
                 say(f"removed {entry.path.relative_to(cache.root)}")
         entries = cache.entries()
         say("\n".join(aligned([_row(entry, entry.path.name in named) for entry in entries])))

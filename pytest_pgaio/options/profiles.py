@@ -65,6 +65,6 @@ def _profile(column: int, name: str, gates: int, seconds: float, pairs: int) -> 
 
 PROFILES = {
     "smoke": _profile(0, "smoke", 7, 5, 12),
-    "quick": _profile(1, "quick", 36, 240 / 36, 16),
+    "quick": _profile(1, "quick", 39, 240 / 36, 16),
     "full": _profile(2, "full", 1, math.inf, 12),
 }

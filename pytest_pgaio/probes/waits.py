@@ -38,7 +38,7 @@ def diagnose(host: Host, variant: Variant) -> Diagnosis:
             with _watching(server, watch):
                 variant.workload.run(server)
             if before:
-                time.sleep(0.02)  # Clients' backends report their reads as they exit.
+                server.await_clients()
                 for name, value in statistics.since(server, before).items():
                     watch.usage[name] += value
         runs += 1
@@ -54,7 +54,7 @@ def diagnose(host: Host, variant: Variant) -> Diagnosis:
 @contextmanager
 def _watching(server: Server, watch: _Watch) -> Iterator[None]:
     """Samples the wait events of backends and I/O workers, and follows their use of the CPU."""
-    workers = {worker.pid for worker in statistics.io_workers(server)}
+    workers = {worker.pid for worker in server.io_workers()}
     standing = {*workers, server.session.info.backend_pid} if server.owned else set()
     first = {pid: _usage(pid) for pid in standing}
     last = dict(first)

@@ -2,11 +2,14 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import psutil
 import psycopg
 from psycopg.abc import Params
 from psycopg.sql import SQL, Composed
@@ -15,7 +18,12 @@ from ..builds.build import Build
 from ..system.errors import Unavailable
 from .workspace import Workspace
 
+if TYPE_CHECKING:
+    from .local import LocalServer
+
+Rows = list[tuple[Any, ...]]
 Connection = psycopg.Connection[tuple[Any, ...]]
+POLL = 0.003
 _environment_lock = threading.Lock()
 
 
@@ -24,7 +32,9 @@ class Server:
 
     owned = False
     timed = True
-    """False under callgrind, where each needless statement is dear."""
+    """False under callgrind, where each needless statement is expensive."""
+    elastic = False
+    """Whether I/O workers come and go."""
 
     def __init__(
         self, workspace: Workspace, client: Build, parameters: Mapping[str, str], timeout: float
@@ -33,7 +43,16 @@ class Server:
         self.timeout = timeout
         self.client = client
         self._parameters = dict(parameters)
-        self._session: Connection | None = None
+        self._sessions: dict[str, Connection] = {}
+        self.pending: dict[str, Future[Rows]] = {}
+        """The last statement that was sent to each named session."""
+        self._watched_version: Rows | None = None
+        self.data_changed = False
+        """Whether a watched workload has written, so that no other sample may use this data."""
+
+    def local(self, need: str) -> "LocalServer":
+        """This server with the means to stop, crash and copy it, for the purpose `need`."""
+        raise Unavailable(f"{need} needs a server of our own")
 
     def connect(self, **changes: str) -> Connection:
         """A new connection in autocommit mode. The caller closes it."""
@@ -44,16 +63,68 @@ class Server:
 
     @property
     def session(self) -> Connection:
-        if self._session is None:
-            self._session = self.connect()
-        return self._session
+        return self.named_session("")
 
-    def sql(
-        self, query: str | bytes | SQL | Composed, parameters: Params | None = None
-    ) -> list[tuple[Any, ...]]:
+    def named_session(self, name: str) -> Connection:
+        """One of any number of standing sessions. It ends with the server."""
+        if name not in self._sessions:
+            self._sessions[name] = self.connect()
+        return self._sessions[name]
+
+    def sql(self, query: str | bytes | SQL | Composed, parameters: Params | None = None) -> Rows:
         """Run a statement in the server's standing session and return its rows."""
         cursor = self.session.execute(query, parameters)
         return cursor.fetchall() if cursor.description else []
+
+    def send(self, name: str, query: str) -> None:
+        """Start a query in a named session. Its rows will be in `pending[name]`."""
+        session, thread = self.named_session(name), ThreadPoolExecutor(1)
+        self.pending[name] = thread.submit(lambda: session.execute(query.encode()).fetchall())
+        thread.shutdown(wait=False)
+
+    def wait_until(self, query: str, parameters: Params | None = None) -> None:
+        """Repeat a query until it returns true. The sample's deadline ends a vain wait."""
+        while self.sql(query, parameters) != [(True,)]:
+            time.sleep(POLL)
+
+    def await_clients(self) -> None:
+        """Processes report their counts a moment after their work, as they exit or go to sleep."""
+        others = (
+            "SELECT pid FROM pg_stat_activity WHERE pid <> ALL(%s)"
+            " AND (backend_type IN ('client backend', 'parallel worker')"
+            " OR backend_type IN ('checkpointer', 'background writer') AND wait_event IS NULL)"
+        )
+        standing = [
+            session.info.backend_pid for session in (self.session, *self._sessions.values())
+        ]
+        patience = time.monotonic() + 2
+        while self.sql(others, [standing]) and time.monotonic() < patience:
+            time.sleep(POLL)
+
+    def io_workers(self) -> list[psutil.Process]:
+        """Those that we can see."""
+        return []
+
+    def watch_data(self) -> None:
+        """Until `check_data`, note in `data_changed` whether anything writes."""
+        self._watched_version = self._data_version()
+
+    def check_data(self) -> None:
+        if self._watched_version is not None:
+            self.data_changed |= self._data_version() != self._watched_version
+        self._watched_version = None
+
+    def restore_data(self) -> None:
+        """Undo what was written while the data was watched, if the host does not see to that."""
+
+    def _data_version(self) -> Rows:
+        """Strangers take transaction ids too, so this goes by the statistics of our schema."""
+        if self.session.info.server_version >= 150000:
+            self.sql("SELECT pg_stat_force_next_flush()")
+        return self.sql(
+            "SELECT relid, pg_relation_filenode(relid), n_tup_ins + n_tup_upd + n_tup_del"
+            " FROM pg_stat_user_tables WHERE schemaname = current_schema() ORDER BY 1"
+        )
 
     def setting(self, name: str) -> str | None:
         value: str | None = self.sql("SELECT current_setting(%s, true)", [name])[0][0]
@@ -98,9 +169,15 @@ class Server:
         """Write out what earlier work left dirty, where that is allowed."""
 
     def disconnect(self) -> None:
-        if self._session is not None:
-            self._session.close()
-            self._session = None
+        for name, statement in self.pending.items():
+            if not statement.done():
+                # It may wait for a lock, and its thread would outlive the connection.
+                with suppress(psycopg.Error):
+                    self._sessions[name].cancel_safe(timeout=5)
+                statement.exception()
+        self.pending.clear()
+        while self._sessions:
+            self._sessions.popitem()[1].close()
 
 
 @contextmanager

@@ -4,23 +4,10 @@ from collections.abc import Sequence
 
 from ..system.errors import Unavailable
 from .base import Server
+from .tables import family
 
 MIXED_RUNS = (1, 3, 8, 20)
 """So many pages hit, then as many miss. The runs split reads, and the last outlasts a full one."""
-
-_FAMILY = (
-    "WITH named AS (SELECT unnest(%(tables)s::regclass[])::oid AS oid),"
-    " parts AS (TABLE named UNION SELECT relid::oid FROM named, pg_partition_tree(oid)),"
-    " heaps AS (TABLE parts UNION SELECT reltoastrelid FROM pg_class JOIN parts USING (oid))"
-    " SELECT oid FROM pg_class WHERE relfilenode <> 0 AND oid IN"
-    " (TABLE heaps UNION SELECT indexrelid FROM pg_index WHERE indrelid IN (TABLE heaps))"
-    " ORDER BY oid"
-)
-
-
-def family(server: Server, tables: Sequence[str]) -> list[int]:
-    """The tables with their partitions, indexes and TOAST tables."""
-    return [oid for (oid,) in server.sql(_FAMILY, {"tables": list(tables)})]
 
 
 def load(

@@ -42,7 +42,7 @@ class ConfigFile:
 def read_config(path: Path, server: LocalServer, others: Sequence[Build] = ()) -> ConfigFile:
     """`server` is a throwaway one. The settings must suit its build and the `others`."""
     build = server.launch.build
-    categories = dict(server.sql("SELECT lower(name), category FROM pg_settings"))
+    categories: dict[str, str] = dict(server.sql("SELECT lower(name), category FROM pg_settings"))
     for other in others:
         for name in build.settings - other.settings:
             categories.pop(name, None)

@@ -12,7 +12,7 @@ from ..disks.plain import Disk
 from ..system.errors import Unavailable, Undecided
 from .clusters import Clusters
 from .host import Variant
-from .tables import CHANGED
+from .local import CHANGED
 
 
 class Copies:

@@ -1,6 +1,6 @@
 """A run's folder, limits and hosts, set up from the options."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 from ..builds.build import Build
 from ..disks.stack import Disks
@@ -16,15 +16,15 @@ from .managed_host import ManagedHost
 from .standalone_host import StandaloneHost
 from .workspace import Workspace
 
-HOSTS: list[type[Host]] = [ManagedHost, StandaloneHost, LocalHost]
-"""A workload runs on the first that takes it."""
+HOSTS: list[type[Host]] = [ManagedHost, StandaloneHost]
+"""A workload runs on the first that takes it, and otherwise on a server of our own."""
 
 
 class Hosts:
     def __init__(self, options: Options, cache: Cache, subject: Build, stack: ExitStack) -> None:
         self.subject = subject
         self.cache = cache
-        self.workspace = Workspace(options.datadir)
+        self.workspace = Workspace(options.datadir, cache.root)
         stack.callback(self.workspace.close)
         disks = Disks(self.workspace, cache)
         try:
@@ -42,11 +42,9 @@ class Hosts:
             options.server,
             options.timeout,
         )
-        self.hosts: list[Host] = []
-        for kind in HOSTS:
-            self.hosts.append(host := kind(self.resources))
-            stack.callback(host.close)
-        self.local = next(host for host in self.hosts if isinstance(host, LocalHost))
+        self.local = LocalHost(self.resources)
+        special = [stack.enter_context(closing(kind(self.resources))) for kind in HOSTS]
+        self.hosts = [*special, self.local]
 
     def host_for(self, workload: Workload) -> Host:
         return next(host for host in self.hosts if host.takes(workload))

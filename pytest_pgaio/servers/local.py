@@ -1,20 +1,18 @@
 """One throwaway server on a cluster of ours."""
 
 import os
+import shutil
 import signal
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
 import psycopg
 from psycopg.sql import SQL, Identifier
 
-from ..builds.build import Build
-from ..disks.plain import Disk
 from ..system.errors import (
     BadFile,
     BuildFault,
@@ -27,26 +25,16 @@ from ..system.errors import (
 )
 from . import pagecache, reaper
 from .availability import NO_LOCKED_MEMORY, io_uring_cause, is_over_a_limit, raise_soft_limits
-from .base import Server
+from .base import POLL as POLL
+from .base import Rows, Server
+from .launch import Launch as Launch
 from .node import make_node
-from .settings import Setup, configuration, read_back, render
+from .settings import configuration, read_back, render
+from .tables import family
 from .workspace import Workspace
 
-POLL = 0.003
-
-
-@dataclass(frozen=True)
-class Launch:
-    """How to start a server."""
-
-    build: Build
-    setup: Setup
-    client: Build
-    """Both sides of a comparison are driven by this build's pgbench."""
-    settings: Mapping[str, str] = field(default_factory=dict)
-    timeout: float = 60
-    one_core: bool = False
-    disk: Disk | None = None
+CHANGED = "changed"
+"""A file beside a cluster's data, which says that no other sample may start from it."""
 
 
 class LocalServer(Server):
@@ -63,12 +51,15 @@ class LocalServer(Server):
         self.log = folder / "logs" / "postgresql.log"
         self.settings: dict[str, str] = {}
         self._node = make_node(workspace, launch.build, folder)
-        self._log_start = self.log.stat().st_size if self.log.exists() else 0
+        self.standby: LocalServer | None = None
+        self._changes: dict[str, str] = {}
+        self._log_start = 0
         self._started = False
         self._worker_pids: list[int] = []
-        self.elastic = False
-        """Whether I/O workers come and go."""
         self._frozen: list[int] = []
+
+    def local(self, need: str) -> "LocalServer":
+        return self
 
     @contextmanager
     def running(self, *, deadline: bool = True) -> Iterator["LocalServer"]:
@@ -92,7 +83,8 @@ class LocalServer(Server):
 
         def expire() -> None:
             expired.set()
-            reaper.end_processes(self.folder)
+            for server in filter(None, (self.standby, self)):
+                reaper.end_processes(server.folder)
 
         watchdog = threading.Timer(self.timeout, expire)
         watchdog.daemon = True
@@ -117,6 +109,7 @@ class LocalServer(Server):
 
     def close(self) -> None:
         """End whatever is left of the server."""
+        self.drop_standby()
         self.thaw()
         self.disconnect()
         if (self.data / "postmaster.pid").exists():
@@ -161,50 +154,122 @@ class LocalServer(Server):
     def flush(self) -> None:
         self.sql("CHECKPOINT")
 
-    def set_cache(self, state: str, relations: Sequence[str]) -> None:
-        rows = self.sql(
-            "WITH named AS (SELECT unnest(%s::regclass[])::oid AS oid), tables AS ("
-            " SELECT oid FROM named"
-            " UNION SELECT reltoastrelid FROM pg_class JOIN named USING (oid))"
-            " SELECT pg_relation_filepath(oid) FROM pg_class WHERE relfilenode <> 0 AND oid IN"
-            " (TABLE tables"
-            " UNION SELECT indexrelid FROM pg_index WHERE indrelid IN (TABLE tables))",
-            [list(relations)],
-        )
+    def files_of(self, relations: Sequence[str]) -> list[Path]:
+        rows = self.sql("SELECT pg_relation_filepath(unnest(%s::oid[]))", [family(self, relations)])
         paths = [self.data / name for (name,) in rows]
-        files = [file for path in paths for file in (path, *path.parent.glob(f"{path.name}.*"))]
+        return [file for path in paths for file in (path, *path.parent.glob(f"{path.name}.*"))]
+
+    def set_cache(self, state: str, relations: Sequence[str]) -> None:
+        files = self.files_of(relations)
         if state == "cold":
             pagecache.drop(files)
         elif not (self.launch.disk and self.launch.disk.spec.memory_mb):
             # Under a cap only the server may read: pages are charged to whoever reads them first.
             pagecache.warm(files)
 
+    def check_data(self) -> None:
+        super().check_data()
+        if self.data_changed:
+            (self.folder / CHANGED).touch()
+
+    def restore_data(self) -> None:
+        self.check_data()
+        if self.data_changed and self.launch.new_cluster:
+            self.crash()
+            shutil.rmtree(self.data)
+            shutil.move((fresh := self.launch.new_cluster()) / "data", self.data)
+            shutil.rmtree(fresh)
+            self.workspace.give(self.data)
+            self.data_changed = False
+            self.start()
+
+    def _data_version(self) -> Rows:
+        """No parser can tell what a function does, but any write takes a transaction id."""
+        return self.sql("SELECT pg_snapshot_xmax(pg_current_snapshot())::text")
+
     def start(self) -> None:
-        launch = self.launch
-        wanted = configuration(launch.build, launch.setup, launch.settings)
-        wanted["unix_socket_directories"] = str(self._socket)
-        (self.data / "postgresql.conf").write_text(render(wanted), encoding="utf-8")
-        if self._is_large():
+        """After `crash`, this returns when recovery has ended."""
+        self._log_start = self.log.stat().st_size if self.log.exists() else 0
+        wanted = self._write_configuration()
+        if self.launch.is_large:
             raise_soft_limits()
-        self.postmaster = self._start_postmaster()
+        self._start_postmaster()
         self._started = True
         self._check_program()
-        if launch.one_core:
+        self._confine()
+        self.settings = read_back(self, wanted)
+        if self.settings.get("io_method") == "worker":
+            self._await_workers()
+
+    def restart(self, settings: Mapping[str, str] | None = None) -> None:
+        """Stop cleanly and start. `settings` go over all others until the next restart."""
+        self.stop()
+        self._changes = dict(settings or {})
+        self.start()
+
+    def restart_uncounted(self, settings: Mapping[str, str] | None = None) -> None:
+        """The same, to prepare a crash or a standby: callgrind stays away until the next crash."""
+        self.restart(settings)
+
+    def crash(self) -> None:
+        """An immediate shutdown, which writes nothing out."""
+        self.disconnect()
+        self._end(signal.SIGQUIT)
+
+    def reconfigure(self, settings: Mapping[str, str], only: int | None = None) -> None:
+        """Change settings without a restart, in all processes or in the one with the id `only`."""
+        self._changes |= settings
+        self._write_configuration()
+        os.kill(only or self.postmaster.pid, signal.SIGHUP)
+
+    def add_standby(self) -> "LocalServer":
+        """Start a hot standby on a copy of this cluster. It streams once it is told to `follow`."""
+        self.stop()
+        folder = self.workspace.new_folder("standby", inside=self.folder.parent)
+        (self.launch.disk.copy if self.launch.disk else shutil.copytree)(self.data, folder / "data")
+        (folder / "data" / "standby.signal").touch()
+        (folder / "logs").mkdir()
+        self.workspace.give(folder)
+        self.start()
+        self.standby = standby = self._twin(folder)
+        standby._changes = dict(self._changes)
+        with standby.watched():
+            standby.start()
+        return standby
+
+    def follow(self, primary: "LocalServer") -> None:
+        self.reconfigure({"primary_conninfo": f"host={primary._socket} port=5432 user=postgres"})
+
+    def promote(self) -> None:
+        self._node.promote()
+
+    def drop_standby(self) -> None:
+        if standby := self.standby:
+            self.standby = None
+            standby.close()
+            shutil.rmtree(standby.folder, ignore_errors=True)
+
+    def _twin(self, folder: Path) -> "LocalServer":
+        return LocalServer(self.workspace, folder, self.launch)
+
+    def _write_configuration(self) -> dict[str, str]:
+        launch = self.launch
+        wanted = configuration(launch.build, launch.setup, {**launch.settings, **self._changes})
+        wanted["unix_socket_directories"] = str(self._socket)
+        (self.data / "postgresql.conf").write_text(render(wanted), encoding="utf-8")
+        # The cached clusters allow no replication.
+        (self.data / "pg_hba.conf").write_text("local all,replication all trust\n")
+        return wanted
+
+    def _confine(self) -> None:
+        if self.launch.one_core:
             if not hasattr(os, "sched_getaffinity"):
                 raise Unavailable("pinning a server to one core needs Linux")
             for process in self.processes():
                 with suppress(psutil.NoSuchProcess):
                     process.cpu_affinity([max(os.sched_getaffinity(0))])
-        if launch.disk:
-            launch.disk.admit(self.data, self.processes)
-        self.settings = read_back(self, wanted)
-        if self.settings.get("io_method") == "worker":
-            self._await_workers()
-
-    def _is_large(self) -> bool:
-        """Whether it allows more connections than a machine's usual limits are sure to."""
-        connections = self.launch.settings.get("max_connections", "")
-        return connections.isdecimal() and int(connections) > 100
+        if self.launch.disk:
+            self.launch.disk.admit(self.data, self.processes)
 
     def _await_workers(self) -> None:
         fewest, most = (
@@ -225,18 +290,18 @@ class LocalServer(Server):
         query = "SELECT pid FROM pg_stat_get_activity(NULL) WHERE backend_type = 'io worker'"
         return sorted(pid for (pid,) in self.sql(query))
 
-    def _start_postmaster(self) -> psutil.Process:
+    def _start_postmaster(self) -> None:
         """The rings of a stopped server hold locked memory until the kernel frees them."""
         self._spawn()
         try:
-            return self._await_postmaster()
+            self._await_postmaster()
         except PgaioError:
-            if NO_LOCKED_MEMORY not in self._log_text():
+            if NO_LOCKED_MEMORY not in self.log_text():
                 raise
-        time.sleep(1)
-        self._log_start = self.log.stat().st_size
-        self._spawn()
-        return self._await_postmaster()
+            time.sleep(1)
+            self._log_start = self.log.stat().st_size
+            self._spawn()
+            self._await_postmaster()
 
     def _spawn(self) -> None:
         # pg_ctl's own wait polls every 100 ms, which is longer than a start takes.
@@ -248,12 +313,16 @@ class LocalServer(Server):
         if not claimed.samefile(running := self.postmaster.exe()):
             raise PgaioError(f"the server runs {running}, not the build's own {claimed}")
 
-    def _await_postmaster(self) -> psutil.Process:
+    def _await_postmaster(self) -> None:
         for attempt in range(1, int(self.timeout / POLL) + 1):
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError, psutil.NoSuchProcess, ProcessLookupError):
                 lines = (self.data / "postmaster.pid").read_text(errors="replace").splitlines()
-                if len(lines) > 7 and lines[7].strip() == "ready":
-                    return psutil.Process(int(lines[0]))
+                if len(lines) > 7:
+                    self.postmaster = psutil.Process(int(lines[0]))
+                    if lines[7].strip() == "ready":
+                        return
+                    if self._started:  # It may be in recovery, which the limits apply to.
+                        self._confine()
             if attempt % 100 == 0 and not reaper.processes_in(self.folder):
                 break
             time.sleep(POLL)
@@ -262,25 +331,26 @@ class LocalServer(Server):
     def stop(self) -> None:
         if not self._started:
             return
+        self.drop_standby()
         self.thaw()
         self.disconnect()
         standing = map(psutil.Process, self._worker_pids)
         if not all(map(reaper.is_alive, [self.postmaster, *standing])):
             raise PgaioError("the server or one of its I/O workers died")
-        self._node.stop(["--mode=fast"], wait=False)
+        self._end(signal.SIGINT)
+        if "abnormal database system shutdown" in (log := self.log_text()) or "PANIC" in log:
+            raise PgaioError("the server did not stop cleanly")
+
+    def _end(self, how: signal.Signals) -> None:
+        self.postmaster.send_signal(how)
         patience = time.monotonic() + self.timeout
-        # The pid file goes just before the postmaster does, and is far cheaper to watch.
-        for _ in range(100):
-            if (self.data / "postmaster.pid").exists():
-                time.sleep(POLL)
         while reaper.is_alive(self.postmaster):
             if time.monotonic() > patience:
                 raise PgaioError(f"the server did not stop within {self.timeout:g} s")
             time.sleep(POLL)
-        if "abnormal database system shutdown" in (log := self._log_text()) or "PANIC" in log:
-            raise PgaioError("the server did not stop cleanly")
 
-    def _log_text(self) -> str:
+    def log_text(self) -> str:
+        """The end of what it has logged since its last start."""
         with suppress(FileNotFoundError), self.log.open("rb") as file:
             file.seek(max(self._log_start, file.seek(0, os.SEEK_END) - 2**16))
             return file.read().decode(errors="replace")
@@ -289,13 +359,13 @@ class LocalServer(Server):
     def _with_log(self, cause: str) -> PgaioError:
         if self.workspace.free_bytes() < 2**24:
             cause += f"\nthe disk of {self.workspace.path.parent} is full; see --pgaio-datadir"
-        if self.launch.setup.method == "io_uring" and (why := io_uring_cause(self._log_text())):
+        if self.launch.setup.method == "io_uring" and (why := io_uring_cause(self.log_text())):
             cause += f": {why}"
-        if not self._started and self._is_large() and is_over_a_limit(self._log_text()):
+        if not self._started and self.launch.is_large and is_over_a_limit(self.log_text()):
             many = self.launch.settings["max_connections"]
             lack = f"this machine's limits do not allow {many} connections: {cause}"
             return OverLimit(lack, self.launch.build.info.digest)
-        text = f"{self.launch.setup}: {cause}\n  server log:\n{tail(self._log_text())}"
+        text = f"{self.launch.setup}: {cause}\n  server log:\n{tail(self.log_text())}"
         if not self._started:
             return BuildFault(text, self.launch.build.info.digest)
         return PgaioError(text)

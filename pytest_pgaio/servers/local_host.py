@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from ..builds.build import Build
 from ..system.errors import PgaioError, Unavailable, Undecided
@@ -17,7 +18,6 @@ from .copies import Copies
 from .host import Host, Resources, Taken, Variant
 from .local import Launch, LocalServer
 from .settings import COMMON, Setup, megabytes
-from .tables import CHANGED
 
 SMALL_MB = 512
 """Servers with at most this much data and shared buffers start side by side."""
@@ -76,6 +76,7 @@ class LocalHost(Host):
 
     def launch(self, variant: Variant) -> Launch:
         resources, workload = self.resources, variant.workload
+        data, disk = workload.dataset(), resources.disk_for(workload)
         settings = {**variant.defaults, **workload.server_settings(), **resources.settings}
         return Launch(
             variant.build,
@@ -84,7 +85,8 @@ class LocalHost(Host):
             settings | dict(workload.settings),
             resources.deadline(workload),
             workload.one_core,
-            resources.disk_for(workload),
+            disk,
+            partial(self.clusters.copy, variant.build, data.cache_key, data.create, disk),
         )
 
     def release(self, gate: str) -> None:
@@ -144,7 +146,7 @@ class LocalHost(Host):
             for variant in reversed(variants) if number % 2 else variants:
                 if number < variant.runs:
                     runs[variant.name].append(self._run(variant, servers[variant.name], number))
-            if any((server.folder / CHANGED).exists() for server in servers.values()):
+            if any(server.data_changed for server in servers.values()):
                 break
         return [_mean(taken) for taken in runs.values()]
 

@@ -51,6 +51,8 @@ class Managed:
                     raise
             with self._inside(self._schemas[key], timeout) as server:
                 yield server
+            if server.data_changed:
+                self._drop(self._schemas.pop(key))
 
     def close(self) -> None:
         # In a new session: the old one may have timed out while the gates ran.

@@ -6,7 +6,6 @@ time. The backend reads them through /proc, which needs no rights and changes no
 
 import re
 import sys
-import time
 from contextlib import suppress
 
 import psycopg
@@ -40,12 +39,9 @@ def touch(server: LocalServer, size: int | None, *, wal: bool) -> None:
 
 def footprint(server: LocalServer, filled_before: int) -> int:
     """The bytes of shared buffers that the server has taken since then, with a margin."""
-    clients = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'"
-    for _ in range(50):  # A client's backend reports as it exits.
-        if server.sql(clients) == [(1,)]:
-            break
-        time.sleep(0.002)
-    return int((filled(server) - filled_before) * 1.05) + MARGIN
+    server.await_clients()
+    # A crash resets the statistics.
+    return int(max(0, filled(server) - filled_before) * 1.05) + MARGIN
 
 
 def filled(server: LocalServer) -> int:

@@ -1,5 +1,6 @@
 """Clears up after a run. As a program, it waits for the run to die and then does so."""
 
+import re
 import shutil
 import signal
 import subprocess
@@ -38,10 +39,13 @@ def is_alive(process: psutil.Process) -> bool:
 
 def end_processes(folder: Path) -> None:
     """An immediate shutdown lets a server free its shared memory; whatever is left is killed."""
+    segments: set[tuple[str, str]] = set()
     for patience in (1.5, 2, 2):
         if not (processes := processes_in(folder)):
             break
         for process in processes:
+            # A delayed disk ends with the run, and its pid files can then no longer be read.
+            segments |= _attached_segments(process.pid)
             with suppress(psutil.Error):
                 gentle = patience < 2 and process.name() == "postgres"
                 process.send_signal(signal.SIGQUIT if gentle else signal.SIGKILL)
@@ -49,7 +53,10 @@ def end_processes(folder: Path) -> None:
         while any(map(is_alive, processes)) and time.monotonic() < deadline:
             time.sleep(0.01)
     for pidfile in (*folder.glob("data/postmaster.pid"), *folder.glob("*/data/postmaster.pid")):
-        _free_shared_memory(pidfile)
+        with suppress(OSError, IndexError):
+            lines = pidfile.read_text(errors="replace").splitlines()
+            segments.add((lines[6].split()[1], lines[0]))
+    _free_shared_memory(segments)
 
 
 def remove_run(folder: Path) -> None:
@@ -66,14 +73,19 @@ def remove_run(folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _free_shared_memory(pidfile: Path) -> None:
-    """A killed postmaster leaves its System V segment, which its pid file names."""
-    with suppress(OSError, IndexError, ValueError):
-        lines = pidfile.read_text(errors="replace").splitlines()
-        segment = lines[6].split()[1]
+def _attached_segments(pid: int) -> set[tuple[str, str]]:
+    with suppress(OSError):
+        maps = Path(f"/proc/{pid}/maps").read_text(errors="replace")
+        return {(segment, str(pid)) for segment in re.findall(r" (\d+) +/SYSV", maps)}
+    return set()
+
+
+def _free_shared_memory(segments: set[tuple[str, str]]) -> None:
+    """A killed postmaster leaves its System V segment. Each is given with its creator's id."""
+    with suppress(OSError):
         for row in Path("/proc/sysvipc/shm").read_text().splitlines():
-            _, identifier, _, _, creator, _, attached, *_ = row.split()
-            if (identifier, creator, attached) == (segment, lines[0], "0"):
+            _, segment, _, _, creator, *_ = row.split()
+            if (segment, creator) in segments:
                 subprocess.run(["ipcrm", "-m", segment], capture_output=True)
 
 

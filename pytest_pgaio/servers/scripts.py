@@ -2,7 +2,6 @@
 
 import gzip
 import hashlib
-import itertools
 import os
 import re
 import shutil
@@ -28,17 +27,14 @@ from .tables import user_tables
 
 SEED = "SELECT setseed(0.18)"
 GZIP = b"\x1f\x8b"
+ARCHIVES = (b"PGDMP", b"toc.dat\0")
+"""How pg_dump's custom and tar formats begin."""
 HANDWRITTEN_MB = 16
 """A larger file is a dump, and is not searched for the files that it reads."""
 
 _READS_FILE = re.compile(
     r"""\\(?:(?:ir?|include|include_relative)|copy\s.*?\sfrom)\s+(?:'([^'\n]+)'|([^\s;'"]+))""",
     re.IGNORECASE,
-)
-_NEEDS_PSQL = re.compile(
-    r"^\s*\\[a-z!]|\bFROM\s+stdin\b|\bCONCURRENTLY\b"
-    r"|(^|;)\s*(VACUUM|CLUSTER|REINDEX|CALL|CREATE\s+DATABASE)\b",
-    re.IGNORECASE | re.MULTILINE,
 )
 _PROBLEM = re.compile(r"^psql:(.*?):(\d+): (?:ERROR|FATAL|PANIC|error): +(.*)", re.MULTILINE)
 # What a dump says about the server that it came from does not bear on its data.
@@ -84,7 +80,10 @@ class Script:
             places = {file: top / file.relative_to("/") for file in (*self.files, self.path)}
             for file in self.files:
                 places[file].parent.mkdir(parents=True, exist_ok=True)
-                _stage(file, places[file], unpack=file == self.path)
+                if self.path.is_dir():
+                    shutil.copyfile(file, places[file])
+                else:
+                    _stage(file, places[file], unpack=file == self.path)
             server.workspace.give(top)
             script = places[self.path]
             try:
@@ -99,8 +98,8 @@ class Script:
 
 
 def load_text(server: Server, text: str) -> None:
-    """Run SQL as one transaction, unless it is a script that only psql can run."""
-    if server.owned and _NEEDS_PSQL.search(text):
+    """As a psql script. On a server that we do not own, only as one transaction of SQL."""
+    if server.owned:
         with _private_folder(server) as folder:
             (folder / "Dataset.sql").write_text(text, encoding="utf-8")
             server.workspace.give(folder)
@@ -165,16 +164,17 @@ def _may_read(script: Path, file: Path) -> bool:
 
 
 def _stage(file: Path, copy: Path, *, unpack: bool) -> None:
-    """Copy a file. psql reads neither gzip nor UTF-16; all other bytes stay as they are."""
+    """Copy a script or an archive. psql reads neither gzip nor UTF-16."""
     with file.open("rb") as content:
         packed = unpack and content.read(2) == GZIP
     try:
         with gzip.open(file) if packed else file.open("rb") as content, copy.open("wb") as target:
-            chunks = iter(lambda: content.read(MB), b"")
-            decoder = webencodings.IncrementalDecoder("utf-8", errors="surrogateescape")
-            for chunk in itertools.chain(chunks, [b""]):
-                text = decoder.decode(chunk, final=not chunk)
-                target.write(text.encode(errors="surrogateescape"))
+            if content.peek(8).startswith(ARCHIVES):
+                shutil.copyfileobj(content, target)
+            else:
+                chunks = iter(partial(content.read, MB), b"")
+                texts, _ = webencodings.iter_decode(chunks, "utf-8", errors="surrogateescape")
+                target.writelines(text.encode(errors="surrogateescape") for text in texts)
     except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError) as error:
         raise BadFile(f"{file} is damaged: {error}") from None
 
@@ -183,8 +183,7 @@ def _is_archive(path: Path) -> bool:
     if path.is_dir():
         return True
     with path.open("rb") as content:
-        start = content.read(8)
-    return start.startswith((b"PGDMP", b"toc.dat\0"))
+        return content.read(8).startswith(ARCHIVES)
 
 
 def _as_sql(server: Server, archive: Path) -> Path:

@@ -1,22 +1,18 @@
 """What a server read, and who read it."""
 
 import sys
-import time
 from contextlib import suppress
 from typing import NamedTuple
 
 import psutil
 
 from .base import Server
-from .local import LocalServer
 
 
-class Reading(NamedTuple):
-    """Running totals."""
-
+class ReadTotals(NamedTuple):
     reads: float
     bytes: float
-    worker_bytes: float
+    by_worker: dict[int, int]
 
 
 class Blocks(NamedTuple):
@@ -33,24 +29,17 @@ class Blocks(NamedTuple):
         return self.read + self.read_beside
 
 
-def since(server: Server, before: Reading) -> dict[str, float]:
-    reads, size, by_workers = (a - b for a, b in zip(reading(server), before, strict=True))
-    found = {"reads": reads, "bytes read": size}
-    if size and io_workers(server):
-        found["worker share"] = min(1, max(0, by_workers / size))
+def since(server: Server, before: ReadTotals) -> dict[str, float]:
+    now = reading(server)
+    size = now.bytes - before.bytes
+    found = {"reads": now.reads - before.reads, "bytes read": size}
+    if size and now.by_worker:
+        by_workers = sum(n - before.by_worker.get(pid, 0) for pid, n in now.by_worker.items())
+        found["worker share"] = min(1, by_workers / size)
     return found
 
 
-def await_clients(server: Server) -> None:
-    """A client program's backends report their counts as they exit, a moment after it."""
-    clients = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'"
-    for _ in range(250):
-        if server.sql(clients) == [(1,)]:
-            return
-        time.sleep(0.002)
-
-
-def reading(server: Server) -> Reading:
+def reading(server: Server) -> ReadTotals:
     # The flush happens when this statement ends, so it cannot be part of the next.
     server.sql("SELECT pg_stat_force_next_flush()")
     # 17 has op_bytes where 18 has read_bytes.
@@ -60,26 +49,17 @@ def reading(server: Server) -> Reading:
         " FROM pg_stat_io io WHERE object IN ('relation', 'temp relation')"
     )[0]
     # pg_stat_io charges a read to the backend that asked; only the kernel knows who did it.
-    return Reading(float(reads), float(size), _read_by_workers(server))
+    return ReadTotals(float(reads), float(size), _read_by_workers(server))
 
 
-def _read_by_workers(server: Server) -> int:
-    """The kernel adds the totals of a worker that has left an elastic pool to the postmaster's."""
-    workers = io_workers(server)
-    if not (workers and isinstance(server, LocalServer) and server.elastic):
-        return sum(worker.io_counters().read_chars for worker in workers)
-    total = 0
-    for process in (*workers, server.postmaster):
-        # An exiting process's files in /proc belong to root.
+def _read_by_workers(server: Server) -> dict[int, int]:
+    """By process, since the postmaster's total also takes in every backend that has exited."""
+    read = {}
+    for worker in server.io_workers() if sys.platform == "linux" else ():
+        # One may be leaving an elastic pool. Its files in /proc then belong to root.
         with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
-            total += process.io_counters().read_chars
-    return total
-
-
-def io_workers(server: Server) -> list[psutil.Process]:
-    return (
-        server.io_workers() if isinstance(server, LocalServer) and sys.platform == "linux" else []
-    )
+            read[worker.pid] = worker.io_counters().read_chars
+    return read
 
 
 def async_threads(server: Server) -> int:

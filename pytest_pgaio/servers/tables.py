@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from .base import Server
-from .local import LocalServer
 
-CHANGED = "changed"
-"""A file beside a cluster's data, which says that no other sample may start from it."""
+_WITH_PARTS = (
+    "WITH RECURSIVE parts (oid) AS (SELECT unnest(%s::regclass[])::oid"
+    " UNION SELECT inhrelid FROM pg_inherits JOIN parts ON inhparent = parts.oid)"
+)
 
 
 def user_tables(server: Server) -> tuple[str, ...]:
@@ -24,20 +25,25 @@ def user_tables(server: Server) -> tuple[str, ...]:
 
 def with_partitions(server: Server, tables: Sequence[str]) -> tuple[str, ...]:
     """The tables, with their partitions and the tables that inherit from them, at any depth."""
+    query = f"{_WITH_PARTS} SELECT oid::regclass::text FROM parts ORDER BY 1"
+    return tuple(name for (name,) in server.sql(query, [list(tables)]))
+
+
+def family(server: Server, tables: Sequence[str]) -> list[int]:
+    """The relations that store the tables: also their partitions, indexes and TOAST tables."""
     rows = server.sql(
-        "WITH RECURSIVE family (oid) AS (SELECT unnest(%s::regclass[])::oid"
-        " UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid)"
-        " SELECT oid::regclass::text FROM family ORDER BY 1",
+        f"{_WITH_PARTS},"
+        " heaps AS (TABLE parts UNION SELECT reltoastrelid FROM pg_class JOIN parts USING (oid))"
+        " SELECT oid FROM pg_class WHERE relfilenode <> 0 AND oid IN"
+        " (TABLE heaps UNION SELECT indexrelid FROM pg_index WHERE indrelid IN (TABLE heaps))"
+        " ORDER BY oid",
         [list(tables)],
     )
-    return tuple(name for (name,) in rows)
+    return [oid for (oid,) in rows]
 
 
 @contextmanager
 def noting_writes(server: Server) -> Iterator[None]:
-    """No parser can tell what a function does, but any write takes a transaction id."""
-    query = "SELECT pg_snapshot_xmax(pg_current_snapshot())::text"
-    before = server.sql(query)
+    server.watch_data()
     yield
-    if isinstance(server, LocalServer) and server.sql(query) != before:
-        (server.folder / CHANGED).touch()
+    server.check_data()

@@ -9,28 +9,34 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 
 import psutil
 
 from ..system.errors import PgaioError
-from ..system.process import Owner, Say, run, try_lock, wait_for_lock
+from ..system.process import Owner, Say, run, try_lock
 from . import reaper
 
 PREFIX = "pgaio-run-"
 LOCK = "pgaio.lock"
 MACHINE_LOCK = "/tmp/pytest-pgaio.lock"
 MEMORY_FILESYSTEMS = ("tmpfs", "ramfs")
+NEVER_INLINE = (*MEMORY_FILESYSTEMS, "overlay")
+"""On these, io_uring hands even a cached read to a kernel thread."""
 
 
 class Workspace:
     """Everything in it, processes included, is gone after `close` or soon after our death."""
 
-    def __init__(self, datadir: Path | None = None) -> None:
+    def __init__(self, datadir: Path | None = None, cache: Path | None = None) -> None:
         self.owner = _server_owner()
         usual = [Path(tempfile.gettempdir()), Path("/var/tmp"), Path("/tmp")]
+        if cache:  # In a container it is often the only volume.
+            usual.append(cache)
         parent = self._choose_parent(datadir, usual)
         for place in {parent, *usual}:
             _sweep(place)
@@ -92,7 +98,8 @@ class Workspace:
         usable = [path.resolve() for path in usual if not self._fault(path.resolve())]
         if not usable:
             raise PgaioError(f"{usual[0]} {self._fault(usual[0])}; give --pgaio-datadir")
-        return min(usable, key=lambda path: filesystem(path) in MEMORY_FILESYSTEMS)
+        kinds = {path: filesystem(path) for path in usable}
+        return min(usable, key=lambda p: (kinds[p] in NEVER_INLINE, kinds[p] in MEMORY_FILESYSTEMS))
 
     def _fault(self, parent: Path) -> str | None:
         if not parent.is_dir() or not os.access(parent, os.W_OK):
@@ -127,10 +134,26 @@ def machine_lock(say: Say) -> Iterator[None]:
         os.close(created)
     descriptor = os.open(MACHINE_LOCK, flags)
     try:
-        wait_for_lock(descriptor, say, "waiting for another run that is timing on this machine")
+        if not try_lock(descriptor):
+            say(f"waiting for another run that is timing on this machine{_holder(descriptor)}")
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
         os.close(descriptor)
+
+
+def _holder(lock: int) -> str:
+    """Who has the lock, where the kernel tells us. Values are left out: one may be a password."""
+    with suppress(OSError, psutil.Error):
+        held = rf"(?m)^\d+: FLOCK .* ([1-9]\d*) \w+:\w+:{os.fstat(lock).st_ino} "
+        if found := re.search(held, Path("/proc/locks").read_text()):
+            process = psutil.Process(int(found[1]))
+            words = (
+                re.sub(r"(?s)(=|://).*|[^ -~].*", r"\1...", word) for word in process.cmdline()
+            )
+            age = timedelta(seconds=round(time.time() - process.create_time()))
+            return f": process {process.pid}, started {age} ago as `{' '.join(words)[:120]}`"
+    return ""
 
 
 def filesystem(path: Path) -> str:

@@ -5,8 +5,7 @@ from functools import partial
 
 import pytest
 
-from pytest_pgaio import Gate, Maintenance, Scan, Workload
-from pytest_pgaio.servers.settings import Setup
+from pytest_pgaio import Gate, Maintenance, Scan, Setup, Workload
 
 DEPTH = 16
 DIRECT = {"debug_io_direct": "data"}

@@ -11,6 +11,8 @@ COUNTED = {
     "seq": Scan("seq"),
     "bitmap": Scan("bitmap"),
     "bitmap-dense": Scan("bitmap", selectivity=20),
+    # With the most reads for its size, this shows a leak in each read best.
+    "single-reads": Scan("seq", settings={"io_combine_limit": "1"}),
     "tid": Scan("tid"),
     "index": Scan("index"),
     "mixed": CODE_PATHS["seq-wide-mixed"],
@@ -20,7 +22,10 @@ COUNTED = {
 
 @pytest.mark.pgaio(
     smoke=["seq-*"],
-    quick=["seq-*", "bitmap-*", "tid-worker*", "mixed-worker*", "temporary-worker*"],
+    quick=[
+        *("seq-*", "bitmap-*", "single-reads-*"),
+        *("tid-worker*", "mixed-worker*", "temporary-worker*"),
+    ],
 )
 @pytest.mark.parametrize("scan", COUNTED)
 def test_scan_counters(counter_gate: CounterGate, scan: str) -> None:

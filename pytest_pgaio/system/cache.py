@@ -93,9 +93,16 @@ class Cache:
                 found.append(Entry(path, folder_size(path), path.stat().st_mtime))
         return sorted(found, key=lambda entry: entry.used)
 
-    def prune(self, limit: int, spare: Collection[str]) -> list[Entry]:
-        """Remove entries until `limit` bytes remain, except those in use or named in `spare`."""
+    def prune(self, limit: int, spare: Collection[str], *, kept: bool = False) -> list[Entry]:
+        """Remove entries until `limit` bytes remain, except those in use or named in `spare`.
+
+        Kept clusters stay too, with the builds that they link to, unless `kept` is given.
+        """
         entries = self.entries()
+        if not kept:
+            entries = [entry for entry in entries if entry.path.parent.name != "kept"]
+            links = self.folder("kept").glob("*/*.bin")
+            spare = {*spare, *(part for link in links for part in link.readlink().parts)}
         total = sum(entry.size for entry in entries)
         removed = []
         for entry in entries:
@@ -115,12 +122,10 @@ class Cache:
             return True
         if not path.exists():
             return False
-        if path.parent.name not in CHANGING_KINDS:
-            manifest.adopt(path)
-            if fault := manifest.damage(path):
-                self.say(f"removing the damaged cache entry {path}: {fault}")
-                shutil.rmtree(path.rename(_cleared_staging_place(path)))
-                return False
+        if path.parent.name not in CHANGING_KINDS and (fault := manifest.damage(path)):
+            self.say(f"removing the damaged cache entry {path}: {fault}")
+            shutil.rmtree(path.rename(_cleared_staging_place(path)))
+            return False
         self._held[path] = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         fcntl.flock(self._held[path], fcntl.LOCK_SH)
         os.utime(path)

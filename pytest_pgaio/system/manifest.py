@@ -27,12 +27,6 @@ def write(folder: Path) -> None:
     write_text(folder / NAME, json.dumps(listing))
 
 
-def adopt(folder: Path) -> None:
-    """Take on trust a folder that a release without manifests made, unless it was emptied."""
-    if not (folder / NAME).exists() and any(path.is_file() for path in folder.rglob("*")):
-        write(folder)
-
-
 def damage(folder: Path) -> str | None:
     """The first thing that is wrong. Only files whose time has changed are read."""
     try:

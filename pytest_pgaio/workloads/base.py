@@ -64,7 +64,7 @@ class Dataset:
             server.pgbench("--initialize", "--quiet", f"--scale={self.pgbench_scale}")
         if self.script:
             self.script.load(server)
-        else:
+        elif self.sql:
             load_text(server, self.sql)
         # One by one: a bare VACUUM would also touch the other schemas of a managed server.
         for table in user_tables(server):
@@ -93,6 +93,8 @@ class Workload:
     """What reports call this side, where the method does not tell the sides apart."""
     processes: tuple[str, ...] = ()
     """Background processes to count too, by backend_type, such as `("checkpointer",)`."""
+    sources: tuple[str, ...] = ()
+    """For a path outside `quick`: patterns of source files. A patch to one of them brings it in."""
 
     writes: ClassVar[bool] = False
     """Whether it changes its data, and so needs a copy of its own."""
@@ -173,7 +175,8 @@ class Workload:
     def parameters(self) -> dict[str, Any]:
         """The fields as JSON. Unset ones are left out, so a new field keeps old baselines valid."""
         values = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
-        given = {name: value for name, value in values.items() if value and name != "label"}
+        del values["label"], values["sources"]
+        given = {name: value for name, value in values.items() if value}
         plain = json.dumps(given, default=lambda v: v.key if isinstance(v, Dataset) else repr(v))
         return {"workload": type(self).__name__, **json.loads(plain)}
 

@@ -46,6 +46,9 @@ class DeadRowVacuum(Reader):
             extensions=("bloom",) if self.index == "bloom" else (),
         )
 
+    def code_paths(self) -> tuple[str, ...]:
+        return (f"vacuum-{self.index}",)
+
     def statement(self) -> str:
         return "VACUUM (DISABLE_PAGE_SKIPPING, INDEX_CLEANUP ON) vacuumed"
 

@@ -40,6 +40,11 @@ class FullScan(Reader):
             "enable_bitmapscan": "off",
         }
 
+    def code_paths(self) -> tuple[str, ...]:
+        # No path counts the hash tables of the other two.
+        plain = self.query in ("count", "sum", "positive")
+        return ("seq-narrow-cached", "seq-filter", "seq-wide-cached") if plain else ()
+
     def statement(self) -> str:
         return QUERIES[self.query]
 

@@ -23,6 +23,9 @@ class PgbenchLoad(Workload):
     def server_settings(self) -> dict[str, str]:
         return {"shared_buffers": f"{self.buffers_mb}MB"}
 
+    def code_paths(self) -> tuple[str, ...]:
+        return ("copy", "vacuum", "create-index")
+
     def seconds(self) -> float:
         return 0.15 * self.scale
 

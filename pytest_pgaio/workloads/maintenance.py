@@ -33,6 +33,9 @@ class Maintenance(Reader):
     def dataset(self) -> Dataset:
         return scan_data(self.megabytes)
 
+    def code_paths(self) -> tuple[str, ...]:
+        return () if "debug_io_direct" in self.settings else (self.command,)
+
     def statement(self) -> str:
         return COMMANDS[self.command]
 

@@ -58,7 +58,7 @@ class PgbenchScript(Cached):
         with noting_writes(server):
             sample = self._benchmark(server)
         if before:
-            statistics.await_clients(server)
+            server.await_clients()
             sample.metrics |= statistics.since(server, before)
         return sample
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from ..record.measures import Metric
 from ..servers import buffers
 from ..servers.base import Server
-from ..servers.local import LocalServer
 from ..system.errors import Unavailable
 from .base import Dataset, Sample, Workload, size
 from .scan import Scan
@@ -25,11 +24,12 @@ class PoolGrowth(Workload):
         return self._scan().dataset()
 
     def run(self, server: Server) -> Sample:
-        if not (isinstance(server, LocalServer) and server.elastic):
+        if not server.elastic:
             raise Unavailable("the pool of I/O workers has a fixed size; see --io-workers=auto")
         scan, seconds, added = self._scan(), 0.0, 0
+        most = int(server.local("a pool of workers").settings["io_max_workers"])
         # The set-up may have grown the pool already, and a full pool cannot grow.
-        before = min(len(server.io_workers()), int(server.settings["io_max_workers"]) - 1)
+        before = min(len(server.io_workers()), most - 1)
         while added <= 0 and seconds < PATIENCE:
             buffers.evict(server, scan.tables())
             scan.reset(server)

@@ -2,13 +2,15 @@
 
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ..builds.build import digest_of
 from ..servers import statistics
 from ..servers.base import Server
 from ..servers.tables import user_tables, with_partitions
-from ..system.errors import PgaioError, Undecided
+from ..servers.workspace import NEVER_INLINE, filesystem
+from ..system.errors import PgaioError, Unavailable, Undecided
 from .base import Dataset, Sample
 from .cached import Cached
 
@@ -54,6 +56,8 @@ class Reader(Cached):
         return "\n".join(line for (line,) in rows)
 
     def reset(self, server: Server) -> None:
+        if self.goes_async is not None and server.owned:
+            _require_inline_reads(server.local("goes_async").data)
         self.set_cache(server, self.tables_on(server))
         serial = {} if server.owned else {"max_parallel_workers_per_gather": "0", "jit": "off"}
         wanted = serial | self.session_settings()
@@ -119,9 +123,17 @@ class Reader(Cached):
         return metrics
 
 
+def _require_inline_reads(data: Path) -> None:
+    if (kind := filesystem(data)) in NEVER_INLINE:
+        raise Unavailable(
+            f"the data is on {kind}, where io_uring never reads inline; "
+            "give --pgaio-datadir on a disk's own file system, such as a container's volume"
+        )
+
+
 @dataclass(frozen=True)
 class Query(Reader):
-    """Your own statement on your own data. It must not change the data."""
+    """Your own statement on your own data. If it writes, each run still starts from that data."""
 
     sql: str
     data: Dataset
@@ -156,3 +168,13 @@ class Query(Reader):
 
     def answer(self, rows: list[tuple[Any, ...]]) -> str | None:
         return super().answer(rows) if self.same_answer else None
+
+    def reset(self, server: Server) -> None:
+        server.restore_data()
+        super().reset(server)
+        server.watch_data()
+
+    def run(self, server: Server) -> Sample:
+        sample = super().run(server)
+        server.check_data()
+        return sample

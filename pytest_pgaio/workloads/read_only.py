@@ -52,6 +52,9 @@ class ReadOnly(Workload):
         buffers = {"shared_buffers": f"{self.buffers_mb}MB"}
         return study | buffers | pgbench.connections(self.clients)
 
+    def code_paths(self) -> tuple[str, ...]:
+        return ("index-cached",)
+
     def seconds(self) -> float:
         return self.warmup + (self.duration or self.transactions / 1000)
 

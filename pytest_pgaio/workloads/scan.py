@@ -53,6 +53,18 @@ class Scan(Reader):
     def dataset(self) -> Dataset:
         return scan_data(self.megabytes, self.distribution)
 
+    def code_paths(self) -> tuple[str, ...]:
+        if "debug_io_direct" in self.settings:
+            return ()
+        state = "cached" if self.cache == "cold" else self.cache
+        paths = {
+            "seq": (f"seq-wide-{state}", "blank-scan", "blank-reads"),
+            "bitmap": (f"bitmap-{state}",),
+            "index": ("index-hot" if state == "hot" else "index-cached",),
+            "tid": ("tid",),
+        }[self.kind]
+        return (*paths, "parallel-scan") if self.parallel else paths
+
     def statement(self) -> str:
         return f"SELECT count(*), sum(b) FROM scanned WHERE {self._condition(self._matching())}"
 

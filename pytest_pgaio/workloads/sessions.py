@@ -24,6 +24,9 @@ class ConcurrentScans(Workload):
     def server_settings(self) -> dict[str, str]:
         return {"shared_buffers": "128MB", **pgbench.connections(self.clients)}
 
+    def code_paths(self) -> tuple[str, ...]:
+        return ("seq-wide-cached", "blank-scan", "two-sessions")
+
     def seconds(self) -> float:
         return self.clients * self.megabytes / 4000
 
@@ -62,6 +65,10 @@ class ConnectionChurn(Workload):
     def server_settings(self) -> dict[str, str]:
         # io_uring has a ring for each possible backend, and that is the cost in question.
         return {"max_connections": str(self.max_connections or 100)}
+
+    def code_paths(self) -> tuple[str, ...]:
+        """That path's server allows few connections, so it cannot show what many cost."""
+        return () if self.max_connections else ("connect",)
 
     def seconds(self) -> float:
         return self.connections / 400

@@ -7,9 +7,8 @@ from typing import Any, Self
 
 from ..servers.base import Server
 from ..servers.scripts import read_statements
-from ..servers.tables import noting_writes
 from ..system.errors import PgaioError
-from .base import Dataset, Sample
+from .base import Dataset
 from .query import Query
 
 # psql's commands that only choose how a result is shown.
@@ -35,10 +34,6 @@ class SqlFile(Query):
 
     def min_bytes(self) -> float:
         return 0
-
-    def run(self, server: Server) -> Sample:
-        with noting_writes(server):
-            return super().run(server)
 
     def execute(self, server: Server) -> list[tuple[Any, ...]]:
         cursor = server.session.execute(self.sql.encode())

@@ -7,7 +7,6 @@ from ..disks.throttled import Throttled
 from ..options.storage import DiskSpec, Storage, parse_storage
 from ..servers import statistics
 from ..servers.base import Server
-from ..servers.local import LocalServer
 from ..system.errors import Unavailable
 from . import pgbench
 from .base import Dataset, Sample, Workload, pgbench_data, size
@@ -33,6 +32,9 @@ class Tpcb(Workload):
 
     def server_settings(self) -> dict[str, str]:
         return {"shared_buffers": f"{self.buffers_mb}MB", **pgbench.connections(self.clients)}
+
+    def code_paths(self) -> tuple[str, ...]:
+        return ("tpcb", "index-cached")
 
     def seconds(self) -> float:
         return self.duration or self.transactions / 2000
@@ -74,15 +76,16 @@ class SustainedTpcb(Tpcb):
     def run(self, server: Server) -> Sample:
         if not self.credit_ends:
             return super().run(server)
-        if not isinstance(server, LocalServer) or not isinstance(server.launch.disk, Throttled):
-            raise Unavailable("the storage of a server that we do not own cannot be limited")
-        disk, storage = server.launch.disk, parse_storage(self.credit_ends)
+        local = server.local("a limit on storage")
+        disk, storage = local.launch.disk, parse_storage(self.credit_ends)
+        if not isinstance(disk, Throttled):
+            raise Unavailable("this server's disk has no limits to change")
         disk.prove(storage)
-        halfway = threading.Timer(self.duration / 2, disk.limit, [server.data, storage])
+        halfway = threading.Timer(self.duration / 2, disk.limit, [local.data, storage])
         halfway.start()
         try:
             return super().run(server)
         finally:
             halfway.cancel()
             halfway.join()
-            disk.limit(server.data, disk.spec.storage)
+            disk.limit(local.data, disk.spec.storage)

@@ -44,7 +44,8 @@ def test_a_failed_gate_is_kept_with_its_settings_and_repeated_options_are_pointe
         assert main(["cache"]) == 0
         assert "its server is running" in capsys.readouterr().out
         others = {other.path.name for other in cache.entries()} - {entry.name}
-        assert cache.prune(0, others) == []
+        assert cache.prune(0, others, kept=True) == []
     finally:
         shell(stop)
-    assert [removed.path for removed in cache.prune(0, others)] == [entry]
+    assert cache.prune(0, others) == []
+    assert [removed.path for removed in cache.prune(0, others, kept=True)] == [entry]

@@ -1,14 +1,24 @@
 import os
+import re
 import signal
 import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import psutil
 import pytest
-from helpers import wait_until
+from helpers import arm, wait_until
 
-from pytest_pgaio.servers import reaper
+from pytest_pgaio import Scan, Setup
+from pytest_pgaio.options.table import Options
+from pytest_pgaio.servers import reaper, workspace
+from pytest_pgaio.servers.hosts import Hosts
+from pytest_pgaio.servers.launch import Launch
+from pytest_pgaio.servers.local import LocalServer
 from pytest_pgaio.servers.workspace import Workspace, machine_lock
+from pytest_pgaio.system.errors import Unavailable
 
 BUSY = """
 def test_counters(counter_gate):
@@ -145,7 +155,58 @@ def test_a_full_disk_is_named(project, scratch):
 def test_a_second_run_waits_for_the_first_and_says_so(gates):
     with machine_lock(print):
         run = gates.start("-k", "counters", "--update-baselines")
-        assert any("waiting for another run" in line for line in run.stdout)
+        waiting = next(line for line in run.stdout if "waiting for another run" in line)
+        assert re.search(rf"process {os.getpid()}, started \d+:\d\d:\d\d ago as `.*py", waiting)
         assert not (gates.path / "run.json").exists()
     run.communicate()
     assert run.returncode == 0
+
+
+def test_the_other_runs_command_is_shown_without_its_values(monkeypatch, tmp_path):
+    monkeypatch.setattr(workspace, "MACHINE_LOCK", str(lock := tmp_path / "lock"))
+    lock.touch()
+    (tmp_path / "hold.py").write_text(
+        "import fcntl; fcntl.flock(f := open('lock'), 2); print(); input()"
+    )
+    command = [sys.executable, "-u", "hold.py", "--s=a=password=secret", "postgres://a:secret@b"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    said = []
+    with subprocess.Popen(command, cwd=tmp_path, **pipes) as other:
+        other.stdout.readline()
+        with machine_lock(lambda line: (said.append(line), other.communicate(b"\n"))):
+            assert said[0].endswith("hold.py --s=... postgres://...`")
+    assert f"process {other.pid}," in said[0]
+
+
+def test_a_killed_server_whose_files_have_gone_leaves_no_shared_memory(hosts):
+    """As on a delayed disk, which ends when the run does."""
+    folder = hosts.local.clusters.copy(hosts.subject)
+    server = LocalServer(
+        hosts.workspace, folder, Launch(hosts.subject, Setup("sync"), hosts.subject)
+    )
+    server.start()
+    assert segments([server.postmaster])
+    server.freeze()
+    (server.data / "postmaster.pid").unlink()
+    reaper.end_processes(folder)
+    server.disconnect()
+    assert not segments([server.postmaster])
+
+
+def test_overlayfs_is_avoided_and_otherwise_named(scratch, cache, stock, monkeypatch):
+    for name in ("lower", "upper", "work", "merged"):
+        (scratch / name).mkdir(mode=0o755)
+    layers = f"lowerdir={scratch}/lower,upperdir={scratch}/upper,workdir={scratch}/work"
+    mount = ["mount", "-t", "overlay", "-o", layers, "overlay", merged := scratch / "merged"]
+    if subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("needs the right to mount an overlay")
+    try:
+        monkeypatch.setattr(tempfile, "tempdir", str(merged))
+        with closing(Workspace()) as chosen:
+            assert workspace.filesystem(chosen.path) != "overlay"
+        with ExitStack() as stack:
+            hosts = Hosts(Options(datadir=merged), cache, stock, stack)
+            with pytest.raises(Unavailable, match="on overlay, where io_uring never reads inline"):
+                hosts.sample(arm(hosts, Scan(goes_async=False)))
+    finally:
+        subprocess.run(["umount", merged], check=True)

@@ -1,11 +1,16 @@
 import socket
+from contextlib import closing
+from dataclasses import replace
 
 import psutil
 import psycopg
 import pytest
 from helpers import SUITE
 
+from pytest_pgaio import Dataset, Query, Setup
+from pytest_pgaio.servers.host import Variant
 from pytest_pgaio.servers.managed import COMMENT
+from pytest_pgaio.servers.managed_host import ManagedHost
 
 PASSWORD = "s3cret-Wört"
 
@@ -88,3 +93,17 @@ def test_a_password_stays_out_of_every_error(gates, servers, monkeypatch):
         result = gates.run(*BOTH)
         assert cause in result.text
         assert PASSWORD not in result.text
+
+
+def test_data_that_a_query_changed_is_loaded_anew(hosts, servers):
+    data = Dataset("CREATE TABLE t AS SELECT 0 AS n")
+    update = Query("UPDATE t SET n = n + 1 RETURNING n", data)
+    read = Query("SELECT 't'::regclass::oid, n FROM t", data)
+    resources = replace(hosts.resources, servers={"old": servers["sync"]})
+    with closing(ManagedHost(resources)) as host:
+        variants = [
+            Variant("a", "a", hosts.subject, Setup.managed("old"), w) for w in (update, read)
+        ]
+        updated, _, first, second = (host.sample([variants[n]])[0].sample for n in (0, 0, 1, 1))
+        assert host.sample(variants[:1])[0].sample.answer == updated.answer == update.answer([(1,)])
+    assert first.answer == second.answer

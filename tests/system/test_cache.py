@@ -104,12 +104,11 @@ def test_a_damaged_build_is_listed_as_such_and_never_found(empty, capsys):
     assert empty.find("builds", "entry") is None
 
 
-def test_a_restored_entry_and_one_from_before_manifests_are_kept(empty):
-    restored, old = fill(empty, "builds", "restored"), fill(empty, "builds", "old")
+def test_an_entry_whose_files_have_new_times_is_kept(empty):
+    restored = fill(empty, "builds", "restored")
     empty.close()
     os.utime(restored / "file", (0, 0))
-    (old / manifest.NAME).unlink()
-    assert (empty.find("builds", "restored"), empty.find("builds", "old")) == (restored, old)
+    assert empty.find("builds", "restored") == restored
 
 
 @pytest.mark.parametrize("folder", ["cache", "."])

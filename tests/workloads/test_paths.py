@@ -5,7 +5,9 @@ from helpers import arm
 
 import pytest_pgaio as api
 from pytest_pgaio.system.errors import PgaioError, Unavailable
-from pytest_pgaio.workloads.paths import CODE_PATHS
+from pytest_pgaio.workloads import source_paths, whole_server_paths
+from pytest_pgaio.workloads.paths import CODE_PATHS, SEQUENCES
+from pytest_pgaio.workloads.read_paths import PATHS
 
 PARTS = api.Dataset(
     "CREATE TABLE parts (a int, long text) PARTITION BY RANGE (a);"
@@ -61,13 +63,54 @@ def test_one_server_runs_every_path_in_any_order_with_the_same_reads(hosts):
         return found
 
     with hosts.local.serving(arm(hosts, CODE_PATHS["copy"])) as server:
-        forwards, backwards = reads(server, CODE_PATHS), reads(server, reversed(CODE_PATHS))
+        forwards, backwards = reads(server, PATHS), reads(server, reversed(PATHS))
     assert backwards == pytest.approx(forwards, rel=0.01)
-    for name, path in CODE_PATHS.items():
+    for name, path in PATHS.items():
         if path.cache == "hot":
             assert forwards[name] == 0, name
         elif path.pages:
             assert forwards[name] > 0, name
+
+
+def test_the_paths_of_a_sequence_share_their_data_and_settings():
+    for first, *others in SEQUENCES:
+        for path in others:
+            assert path.dataset() == first.dataset()
+            assert path.counted_settings() == first.counted_settings()
+            assert path.server_settings() == first.server_settings()
+    assert sum(map(len, SEQUENCES)) == len(CODE_PATHS)
+
+
+def test_timed_workloads_name_paths_that_quick_counts():
+    states = ("hot", "mixed", "cached", "cold")
+    workloads = [api.Scan(k, cache=c) for k in ("seq", "bitmap", "index", "tid") for c in states]
+    workloads += [api.Scan(parallel=True), api.FullScan(), api.PgbenchLoad(), api.Tpcb()]
+    workloads += [api.ReadOnly(), api.ConcurrentScans(), api.ConnectionChurn(), api.Standby()]
+    workloads += [api.Maintenance(c) for c in ("vacuum", "analyze", "amcheck", "pgstattuple")]
+    workloads += [api.DeadRowVacuum("gin"), api.Checkpoint(), api.Recovery(full_page_writes=True)]
+    for workload in workloads:
+        assert workload.code_paths()
+        assert not any(CODE_PATHS[name].sources for name in workload.code_paths())
+
+
+def test_the_further_paths_do_what_their_names_say(hosts):
+    notices = []
+    further = whole_server_paths.PATHS | source_paths.PATHS
+    with hosts.local.serving(arm(hosts, further["two-sessions"])) as server:
+        server.session.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+        # Each run checks its own plan and reads.
+        samples = {name: path.reset(server) or path.run(server) for name, path in further.items()}
+        server.sql("SELECT pg_stat_force_next_flush()")
+        ((launched, temporary_files),) = server.sql(
+            "SELECT sum(parallel_workers_launched), sum(temp_files) FROM pg_stat_database"
+        )
+        further["vacuum-parallel"].reset(server)
+        server.sql(further["vacuum-parallel"].sql.replace("(", "(VERBOSE, "))
+    assert samples["two-sessions"].metrics["bytes read"] < 450 * 8192
+    assert launched == 1
+    assert temporary_files >= 2
+    assert any("launched 1 parallel vacuum worker" in notice for notice in notices)
+    assert sum("as a failsafe" in notice for notice in notices) == 1
 
 
 @pytest.mark.parametrize("index", ["brin", "gin", "hash", "bloom"])

@@ -16,8 +16,8 @@ ASLEEP, STOPPED, GONE = "S", "T", "Z"
 
 
 @contextmanager
-def taking_turns(postmaster: int, aside: Collection[int]) -> Iterator[None]:
-    """The postmaster and its children, new ones too, except those `aside`."""
+def taking_turns(postmasters: Collection[int], aside: Collection[int]) -> Iterator[None]:
+    """The postmasters and their children, new ones too, except those `aside`."""
     ended, abandoned = threading.Event(), threading.Event()
     ours: dict[int, bool] = {}
 
@@ -26,7 +26,7 @@ def taking_turns(postmaster: int, aside: Collection[int]) -> Iterator[None]:
         for pid in ours.keys() - living:
             del ours[pid]
         for pid in living - ours.keys():
-            ours[pid] = pid not in aside and postmaster in (pid, _parent(pid))
+            ours[pid] = pid not in aside and (pid in postmasters or _parent(pid) in postmasters)
             if ours[pid]:
                 _hold(pid)
         return [pid for pid in ours if ours[pid]]
@@ -36,8 +36,8 @@ def taking_turns(postmaster: int, aside: Collection[int]) -> Iterator[None]:
         while not last_round:
             # Wake-ups may be pending at the end, and those processes must not run together either.
             last_round = ended.is_set()
-            # The postmaster goes last, so that a child that it forks is held at once.
-            for pid in sorted(hold_new(), key=lambda pid: (pid == postmaster, pid)):
+            # A postmaster goes last, so that a child that it forks is held at once.
+            for pid in sorted(hold_new(), key=lambda pid: (pid in postmasters, pid)):
                 _send(pid, signal.SIGCONT)
                 await_state(pid, ASLEEP, abandoned)
                 _hold(pid)

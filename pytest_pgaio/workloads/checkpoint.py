@@ -1,0 +1,134 @@
+"""Writing out a known set of dirty buffers."""
+
+import time
+from dataclasses import dataclass
+
+from ..servers import buffers
+from ..servers.base import Server
+from ..system.errors import PgaioError, unknown
+from .base import Sample
+from .ledgers import TABLES, OnLedgers
+
+KINDS = ("dense", "scattered", "bgwriter")
+SPARE_BUFFERS = 64
+"""What a full pool has beside two of the tables."""
+
+
+@dataclass(frozen=True)
+class Checkpoint(OnLedgers):
+    kind: str = "dense"
+    """`dense`: every page is dirty. `scattered`: a third of them. `bgwriter`: in place of a
+    checkpoint, one round of the background writer, which writes a quarter of the pages."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.kind not in KINDS:
+            raise unknown("kind of checkpoint", self.kind, KINDS)
+
+    @property
+    def counted_processes(self) -> tuple[str, ...]:
+        writer = "background writer" if self.kind == "bgwriter" else "checkpointer"
+        return (*super().counted_processes, writer)
+
+    def code_paths(self) -> tuple[str, ...]:
+        return (f"checkpoint-{self.kind}",)
+
+    def server_settings(self) -> dict[str, str]:
+        if self.kind != "bgwriter":
+            return super().server_settings()
+        return super().server_settings() | {
+            "shared_buffers": str(2 * self.rows + SPARE_BUFFERS),
+            "bgwriter_lru_multiplier": "10",
+            "bgwriter_delay": "10s",
+        }
+
+    def reset(self, server: Server) -> None:
+        for extension in ("pg_prewarm", "pg_buffercache"):
+            server.local("a checkpoint").add_extension(extension)
+        if self.kind == "bgwriter":
+            self._limit_bgwriter(server, 0)
+            self._fill_pool(server)
+        else:
+            self._dirty(server, TABLES)
+        server.sql("SELECT pg_stat_reset_shared('bgwriter'), pg_stat_reset_shared('checkpointer')")
+
+    def execute(self, server: Server) -> None:
+        if self.kind != "bgwriter":
+            server.sql("CHECKPOINT")
+            return
+        # It aims to clean ten times as many buffers as were taken since its last round.
+        self._read_last_table(server, SPARE_BUFFERS, self.pages // 15)
+        self._limit_bgwriter(server, self.pages // 4)
+        server.wait_until("SELECT buffers_clean > 0 FROM pg_stat_bgwriter")
+
+    def run(self, server: Server) -> Sample:
+        started = time.perf_counter()
+        self.execute(server)
+        cost = time.perf_counter() - started
+        server.await_clients()
+        ((written,),) = server.sql(
+            "SELECT buffers_clean + buffers_written FROM pg_stat_bgwriter, pg_stat_checkpointer"
+        )
+        if written < (least := self.pages if self.kind == "dense" else self.pages // 4) - 2:
+            raise PgaioError(f"{written:,} buffers were written, expected at least {least:,}")
+        return Sample(cost=cost, metrics={"buffers written": written})
+
+    def _dirty(self, server: Server, tables: tuple[str, ...]) -> None:
+        server.flush()
+        buffers.evict(server, None if self.kind == "bgwriter" else tables)
+        # The pages get their buffers in no order, so only sorting makes the writes sequential.
+        server.sql(
+            "SELECT count(pg_prewarm(name::regclass, 'buffer', 'main', page, page)) FROM ("
+            " SELECT * FROM unnest(%s::text[]) name, generate_series(0, %s::int) page"
+            " ORDER BY md5(name || page)) shuffled",
+            [list(tables), self.rows - 1],
+        )
+        # A row lock dirties its page and changes no data.
+        chosen = "hashint4(id) % 3 = 0" if self.kind == "scattered" else "true"
+        locks = (
+            f"SELECT count(*) FROM (SELECT FROM {t} WHERE {chosen} FOR UPDATE)" for t in tables
+        )
+        server.sql("; ".join(locks).encode())
+
+    def _fill_pool(self, server: Server) -> None:
+        """With dirty buffers, whose usage counts the clock sweep has brought down to zero."""
+        self._dirty(server, TABLES[:2])
+        unused = "SELECT dirty FROM pg_buffercache_usage_counts() WHERE usage_count = 0"
+        for _ in range(20):
+            if server.sql(unused)[0][0] > self.rows:
+                return
+            self._read_last_table(server, 0, SPARE_BUFFERS // 2)
+            buffers.evict(server, TABLES[2:])
+        raise PgaioError("the dirty buffers stayed in use; leave shared_buffers to this workload")
+
+    def _read_last_table(self, server: Server, first: int, pages: int) -> None:
+        query = "SELECT pg_prewarm(%s::regclass, 'buffer', 'main', %s, %s)"
+        server.sql(query, [TABLES[2], first, first + pages - 1])
+
+    def _limit_bgwriter(self, server: Server, pages: int) -> None:
+        """The signal to read its settings also starts a round."""
+        query = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'background writer'"
+        ((pid,),) = server.sql(query)
+        server.local("a checkpoint").reconfigure({"bgwriter_lru_maxpages": str(pages)}, only=pid)
+
+
+@dataclass(frozen=True)
+class DirtyEviction(Checkpoint):
+    """In place of the background writer's round, a backend writes each buffer that it takes."""
+
+    kind: str = "bgwriter"
+
+    @property
+    def counted_processes(self) -> tuple[str, ...]:
+        return ()
+
+    def code_paths(self) -> tuple[str, ...]:
+        return ("evict-dirty",)
+
+    def execute(self, server: Server) -> None:
+        self._read_last_table(server, SPARE_BUFFERS, self.rows - SPARE_BUFFERS)
+
+    def run(self, server: Server) -> Sample:
+        started = time.perf_counter()
+        self.execute(server)
+        return Sample(cost=time.perf_counter() - started)

@@ -1,0 +1,71 @@
+"""Replay of a fixed stretch of WAL after a crash."""
+
+import re
+from dataclasses import dataclass
+
+from ..servers import pagecache
+from ..servers.base import Server
+from ..system.errors import PgaioError, unknown
+from .base import Sample
+from .ledgers import TABLES, OnLedgers
+
+PREFETCHED = "blocks prefetched in recovery"
+CACHE_STATES = ("cached", "cold")
+_REDO = re.compile(r"^([\d.]+) LOG: +redo (?:starts|done) at", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Recovery(OnLedgers):
+    """The cost is the time from the start of redo to its end, by the server's log."""
+
+    full_page_writes: bool = False
+    """With them, replay has hardly anything to read."""
+    cache: str = "cached"
+    """`cold`: the tables are not in the page cache when replay starts."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cache not in CACHE_STATES:
+            raise unknown("cache state for recovery", self.cache, CACHE_STATES)
+
+    @property
+    def counted_processes(self) -> tuple[str, ...]:
+        return (*super().counted_processes, "startup", "checkpointer")
+
+    def code_paths(self) -> tuple[str, ...]:
+        return ("recovery-full-pages" if self.full_page_writes else "recovery-records",)
+
+    def reset(self, server: Server) -> None:
+        server.local("recovery").restart_uncounted(
+            {
+                "full_page_writes": "on" if self.full_page_writes else "off",
+                "wal_level": "replica",
+                "log_line_prefix": "%n ",
+                "log_min_messages": "warning",
+                "log_error_verbosity": "default",
+                "log_startup_progress_interval": "0",
+            }
+        )
+        self.write_wal(server)
+        # The crash will reset these, and whoever counts across it must not see them fall.
+        server.sql("SELECT pg_stat_force_next_flush()")
+        server.sql("SELECT pg_stat_reset_shared('io')")
+
+    def execute(self, server: Server) -> None:
+        local = server.local("recovery")
+        files = local.files_of(TABLES)
+        local.crash()
+        if self.cache == "cold":
+            pagecache.drop(files)
+        local.start()
+
+    def run(self, server: Server) -> Sample:
+        self.execute(server)
+        times = _REDO.findall(server.local("recovery").log_text())
+        if len(times) != 2:
+            raise PgaioError("the log does not show the start and the end of redo")
+        ((prefetched,),) = server.sql("SELECT prefetch FROM pg_stat_recovery_prefetch")
+        self.check_rows(server, "after recovery")
+        # The log counts in milliseconds.
+        cost = max(0.001, float(times[1]) - float(times[0]))
+        return Sample(cost=cost, metrics={PREFETCHED: prefetched})
