@@ -92,7 +92,7 @@ class WarmServer:
             if workload.warms_up:
                 workload.execute(server)
             turns = nullcontext() if self._as_timed else server.in_turns()
-            with server.counting() as files, turns:
+            with server.counting(workload.counted_processes) as files, turns:
                 outcome = workload.execute(server)
             left_dirty = self._left_dirty(workload)
         # Counts that were once taken at a depth of 4 must not be held against these.

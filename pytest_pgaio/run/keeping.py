@@ -36,6 +36,8 @@ def keep_clusters(case: GateCase) -> list[str]:
             data = variant.workload.dataset()
             shutil.move(host.clusters.copy(variant.build, data.cache_key, data.create), folder)
             lines.extend(_prepare(host, variant, folder, place))
+            # Pruning spares the builds that kept clusters link to.
+            (entry / f"{variant.name}.bin").symlink_to(variant.build.bindir)
             folder.chmod(0o700)
             host.resources.workspace.give(folder)
 

@@ -33,4 +33,5 @@ class SharedMemory(Workload):
         return Sample(
             cost=time.perf_counter() - started,
             metrics={SHARED_MEMORY: sum(sizes.values())},
+            parts={SHARED_MEMORY: sizes},
         )

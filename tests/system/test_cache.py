@@ -156,3 +156,11 @@ def test_a_table_that_was_cut_short_in_the_cache_is_generated_again(project, cac
     result = project.run()
     assert (result.ret, project.verdicts) == (0, {"cut[worker-3]": "pass"})
     assert "removing the damaged cache entry" in result.text
+
+
+def test_a_kept_cluster_and_its_build_go_only_when_that_is_asked_for(empty):
+    build, other = fill(empty, "builds", "needed"), fill(empty, "builds", "other")
+    kept = empty.get("kept", "gate", lambda entry: (entry / "a.bin").symlink_to(build / "bin"))
+    empty.close()
+    assert [entry.path for entry in empty.prune(0, ())] == [other]
+    assert {entry.path for entry in empty.prune(-1, (), kept=True)} == {build, kept}
