@@ -13,7 +13,6 @@ from pathlib import Path
 
 from plants import copy_as_repository
 
-from pytest_pgaio import CODE_PATHS
 from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.builds.source import compile_tree
 from pytest_pgaio.options.table import Options
@@ -21,6 +20,7 @@ from pytest_pgaio.servers.host import Variant
 from pytest_pgaio.servers.hosts import Hosts
 from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.system.cache import Cache
+from pytest_pgaio.workloads.read_paths import PATHS
 
 OUT_OF_REACH = {"autoprewarm_database_main 1"}
 """It runs in a background worker that no statement waits for."""
@@ -51,9 +51,9 @@ def reached(tree: Path) -> dict[str, set[str]]:
     paths = defaultdict(set)
     with closing(Cache(print)) as cache, ExitStack() as stack:
         build = compile_tree(cache, Checkout.at(tree))
-        variant = Variant("all", "all", build, Setup("sync"), CODE_PATHS["copy"], timed=False)
+        variant = Variant("all", "all", build, Setup("sync"), PATHS["copy"], timed=False)
         server = stack.enter_context(Hosts(Options(), cache, build, stack).local.serving(variant))
-        for name, path in CODE_PATHS.items():
+        for name, path in PATHS.items():
             if path.dataset() != variant.workload.dataset():
                 continue
             path.reset(server)

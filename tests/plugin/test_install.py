@@ -65,7 +65,7 @@ def test_the_docs_list_every_gate_with_the_smallest_profile_that_runs_it(project
         collected |= dict.fromkeys(re.findall(r"::test_(\w+)\[", result.text), profile)
     assert collected.items() <= listed.items()
     # These need PostgreSQL 19, and a disk that only root can make.
-    assert listed.keys() - collected.keys() <= {"workers_grow", "latency"}
+    assert listed.keys() - collected.keys() <= {"workers_grow", "latency", "recovery_latency"}
 
 
 def test_every_link_in_the_docs_leads_somewhere():

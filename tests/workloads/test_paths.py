@@ -1,7 +1,9 @@
+import re
 from dataclasses import replace
+from fnmatch import fnmatch
 
 import pytest
-from helpers import arm
+from helpers import ROOT, arm
 
 import pytest_pgaio as api
 from pytest_pgaio.system.errors import PgaioError, Unavailable
@@ -130,3 +132,10 @@ def test_pgstattuple_reads_the_table_and_its_index(hosts):
         hosts.sample(arm(hosts, api.Maintenance("pgstattuple"))).metrics["bytes read"]
         > 16.5 * 2**20
     )
+
+
+def test_the_docs_list_every_path():
+    listed = (ROOT / "docs" / "gates.md").read_text().partition("## Code paths")[2]
+    patterns = re.findall(r"`([\w*-]+)`", "".join(re.findall(r"(?m)^\|[^|]*", listed)))
+    assert [name for name in CODE_PATHS if not any(fnmatch(name, p) for p in patterns)] == []
+    assert [p for p in patterns if not any(fnmatch(name, p) for name in CODE_PATHS)] == []
