@@ -9,7 +9,21 @@ from typing import NoReturn
 
 from ..report.text import printable
 from ..system.errors import PgaioError
-from . import advise, bisect, cache, ci, comment, compare, diff, doctor, fio, history, merge, report
+from . import (
+    advise,
+    bisect,
+    cache,
+    ci,
+    comment,
+    compare,
+    diff,
+    doctor,
+    fio,
+    history,
+    measuring,
+    merge,
+    report,
+)
 
 USAGE_ERROR = 4
 COMMANDS = (doctor, compare, report, diff, history, advise, fio, merge, bisect, cache, ci, comment)
@@ -46,7 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         module.arguments(command)
         command.set_defaults(run=module.run)
     parser.set_defaults(words=sys.argv[1:] if arguments is None else arguments)
-    given = parser.parse_args(arguments)
+    given = parser.parse_args(measuring.with_init_joined(parser.get_default("words")))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

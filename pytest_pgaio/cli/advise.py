@@ -29,7 +29,7 @@ def run(given: argparse.Namespace) -> int:
 
 def _from_records(given: argparse.Namespace) -> int:
     for name, value in vars(given).items():
-        if name not in ("records", "price", "run", "words") and value not in (None, [], False, 1):
+        if name not in ("records", "price", "run", "words") and value not in (None, [], False):
             flag = name.replace("_", "-")
             raise PgaioError(f"--{flag} is for measuring; leave out either it or the records")
     prices = values.prices(given.price)

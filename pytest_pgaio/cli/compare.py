@@ -1,14 +1,17 @@
 """Compare builds, the steps of a patch series, or settings, and print a table to mail."""
 
 import argparse
+import csv
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..options.values import positive
 from ..record.gate_id import GateId
 from ..report import render
-from ..run.comparison.grid import cells_of
+from ..run.comparison.grid import Cell, cells_of
 from ..run.comparison.run import ComparisonRun
-from ..run.comparison.settings import check_settings, usual_values
+from ..run.comparison.settings import check_duration, check_settings, doubts, usual_values
 from ..run.context import Context
 from ..servers.settings import Setup
 from . import measuring
@@ -16,6 +19,8 @@ from . import measuring
 USUAL_SCANS = (("seq", "cached"), ("bitmap", "cold"))
 SECONDS_A_WORKLOAD = 40
 SECONDS_A_PAIR = 10
+LONG_ROUNDS = 15
+"""With --duration, the default time limit allows so many."""
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +50,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> int:
-    varied = measuring.axes_of(given.vary, "--vary", fold_case=True)
+    varied = varied_settings(given.vary)
     for name in ("io_method", "io_workers"):
         if name in varied:
             setattr(given, name, ",".join(varied.pop(name)))
@@ -53,22 +58,44 @@ def run(given: argparse.Namespace) -> int:
     precision = positive(given.precision.removesuffix("%"), "a precision") / 100
     limit = given.time_limit and positive(given.time_limit, "a time limit")
     workloads = measuring.workloads_of(given, options, USUAL_SCANS)
+    duration = measuring.duration_of(given)
+    check_duration(varied, duration)
     with measuring.context_for(options) as context:
         source = given.source and given.source.expanduser()
         builds = measuring.builds_of(context, given.build, source, given.patches)
         check_settings(context, builds, varied)
         setups = _setups(context, given.gate)
-        pairs = sum(len(cell.pairs) for cell in cells_of(workloads, builds, setups, varied))
-        names = {named.name for named in workloads}
-        seconds = limit or max(SECONDS_A_WORKLOAD * len(names), SECONDS_A_PAIR * pairs)
+        cells = cells_of(workloads, builds, setups, varied)
+        seconds = limit or _usual_seconds(cells, duration)
         command = measuring.command_of(given)
         run = ComparisonRun(context, command, builds, precision=precision, seconds=seconds)
         run.comparison.defaults = usual_values(context, varied)
+        for note in doubts(context, varied, duration):
+            context.say(f"note: {note}")
+            run.record.notes.append(note)
         setups = run.available(setups, required=not options.every_method)
         cells = cells_of(workloads, builds, setups, varied)
         with measuring.until_interrupted(run):
             run.measure(cells, seconds, counts=True, instructions=not given.no_instructions)
     return measuring.finish(given, run.record, render.render(run.record, "text"))
+
+
+def varied_settings(lines: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """Single quotes go around a value that is empty or holds a comma, as in postgresql.conf."""
+
+    def split(text: str) -> list[str]:
+        return next(csv.reader([text.replace("\n", " ")], quotechar="'", skipinitialspace=True))
+
+    folded = [re.sub(r"^[^=]*", lambda name: name[0].lower(), line) for line in lines]
+    return measuring.axes_of(folded, "--vary", split)
+
+
+def _usual_seconds(cells: Sequence[Cell], duration: int) -> float:
+    return max(
+        SECONDS_A_WORKLOAD * len({cell.info.workload for cell in cells}),
+        SECONDS_A_PAIR * sum(len(cell.pairs) for cell in cells),
+        LONG_ROUNDS * (duration and duration + 1) * sum(len(cell.members) for cell in cells),
+    )
 
 
 def _setups(context: Context, gates: list[str]) -> list[Setup]:

@@ -1,14 +1,15 @@
 """The arguments that `compare` and `advise` share, and the run that they lead to."""
 
 import argparse
-import csv
+import re
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from ..builds.checkout import Checkout
 from ..builds.select import Choice, choose_builds
 from ..options.table import OPTIONS, Options, parse_options
 from ..record.gate_id import GateId, matches
@@ -16,21 +17,25 @@ from ..record.run import RunRecord
 from ..report import render
 from ..report.text import printable
 from ..run.comparison.grid import NamedWorkload
-from ..run.comparison.workloads import own_workloads, usual_workloads
+from ..run.comparison.workloads import OwnFiles, lasting, usual_workloads
 from ..run.context import Context
 from ..run.run import Run
+from ..servers import variables
 from ..system.errors import PgaioError, unknown
 from ..system.outputs import check_outputs, write_outputs
 from ..system.signals import interruptible
 from ..verdict.policy import conclude
 from ..workloads.base import Standalone
 from ..workloads.cached import CACHE_STATES
+from ..workloads.pgbench_script import MODES, split_weight
 from .report import format_for
 
 SHARED_WITH_GATES = (
     *("io_method", "io_workers", "config", "set", "size", "profile"),
     *("datadir", "latency", "storage", "memory", "cgroup", "timeout", "logs"),
 )
+# A comma ends a value, unless it stands in a leading SQL literal or after a backslash.
+_VALUE = re.compile(r"(?:^|,)(\s*(?:'[^']*')*(?:\\,|[^,])*)")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,11 +43,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     files: dict[str, Any] = {"type": Path, "metavar": "FILE"}
     many: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
     group.add_argument("--sql", **files, **many, help="statements to time")
-    group.add_argument("--pgbench", **files, **many, help="a pgbench script")
-    group.add_argument("--setup", **files, help="a script or dump (default: pgbench's tables)")
+    group.add_argument("--pgbench", **files, **many, help="scripts; a.sql@9 b.sql@1 mixes them")
     group.add_argument("--gate", **many, help="a workload of the suite, such as 'scan[seq-*]'")
-    group.add_argument("--cache", choices=CACHE_STATES, help="the data's state (default: cached)")
-    group.add_argument("--clients", type=int, default=1, metavar="N", help="for --pgbench")
+    group.add_argument(
+        "--setup", **files, **many, help="scripts or dumps, in order (default: pgbench's tables)"
+    )
+    group.add_argument("--init", metavar="OPTIONS", help="first run pgbench -i, as with '-s 10'")
+    group.add_argument(
+        *("-D", "--define"),
+        action="append",
+        default=[],
+        metavar="NAME=A,B",
+        help="a variable's values, for --sql, --pgbench and --setup",
+    )
+    group.add_argument("-M", "--protocol", metavar="MODE", help=f"for --pgbench: {_or(MODES)}")
+    group.add_argument("--clients", **many, metavar="N,N", help="for --pgbench (default: 1)")
+    group.add_argument(
+        "--cache", **many, metavar="STATE,STATE", help=f"{_or(CACHE_STATES)} (default: cached)"
+    )
+    group.add_argument("--duration", metavar="SECONDS", help="of each sample")
     group.add_argument("--any-answer", action="store_true", help="let --sql's rows differ")
     group = parser.add_argument_group("the servers, as for gates")
     for option in (option for option in OPTIONS if option.name in SHARED_WITH_GATES):
@@ -59,22 +78,50 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("-o", "--output", type=Path, metavar="REPORT", help="HTML, text or CSV")
 
 
-def axes_of(lines: Sequence[str], flag: str, *, fold_case: bool) -> dict[str, tuple[str, ...]]:
-    """`NAME=A,B,C`. Single quotes go around a value that is empty or holds a comma."""
+def with_init_joined(words: Sequence[str]) -> list[str]:
+    """argparse would take a value such as `-s10` for an option of ours."""
+    joined: list[str] = []
+    for word in words:
+        if joined[-1:] == ["--init"]:
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
+def axes_of(
+    lines: Sequence[str], flag: str, split: Callable[[str], list[str]]
+) -> dict[str, tuple[str, ...]]:
+    """From `NAME=A,B,C`. A name that is repeated gains values."""
     axes: dict[str, tuple[str, ...]] = {}
     for line in lines:
         name, _, text = (part.strip() for part in line.partition("="))
         if not name or not text:
             raise PgaioError(f"{flag}: expected NAME=A,B,C, got {line!r}")
-        name = name.lower() if fold_case else name
-        row = next(csv.reader([text.replace("\n", " ")], quotechar="'", skipinitialspace=True))
-        axes[name] = tuple(dict.fromkeys([*axes.get(name, ()), *(value.strip() for value in row)]))
+        values = (value.strip() for value in split(text))
+        axes[name] = tuple(dict.fromkeys([*axes.get(name, ()), *values]))
     return axes
 
 
+def variables_of(lines: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """Values stay as they were typed, with any quotes, as for psql and pgbench."""
+
+    def split(text: str) -> list[str]:
+        return [value.replace("\\,", ",") for value in _VALUE.findall(text)]
+
+    axes = axes_of(lines, "-D", split)
+    variables.checked(axes)
+    return axes
+
+
+def duration_of(given: argparse.Namespace) -> int:
+    return 0 if given.duration is None else _whole(given.duration.removesuffix("s"), "--duration")
+
+
 def options_of(given: argparse.Namespace) -> Options:
-    inputs = [*given.sql, *given.pgbench, *getattr(given, "patches", ())]
-    inputs += [path for path in (given.setup, given.config) if path]
+    inputs = [*given.sql, *given.setup, *getattr(given, "patches", ())]
+    inputs += [split_weight(path)[0] for path in given.pgbench]
+    inputs += [given.config] if given.config else []
     outputs = {"--json": given.json, "-o": given.output}
     check_outputs(outputs, inputs=inputs, folders={"--logs": given.logs})
     typed = {name: getattr(given, name) for name in SHARED_WITH_GATES}
@@ -84,20 +131,25 @@ def options_of(given: argparse.Namespace) -> Options:
 def workloads_of(
     given: argparse.Namespace, options: Options, usual_scans: Sequence[tuple[str, str]]
 ) -> list[NamedWorkload]:
-    workloads = own_workloads(
-        given.sql,
-        given.pgbench,
-        given.setup,
-        options.sizes,
-        cache=given.cache or "cached",
-        clients=given.clients,
+    _refuse_unused(given)
+    caches, duration = _listed(given.cache), duration_of(given)
+    own = OwnFiles(
+        queries=given.sql,
+        scripts=given.pgbench,
+        setup=given.setup,
+        init=given.init,
+        variables=variables_of(given.define),
+        clients=[_whole(text, "--clients") for text in _listed(given.clients)] or [1],
+        caches=caches or ["cached"],
+        mode=given.protocol or "simple",
+        duration=duration,
         same_answer=not given.any_answer,
-    )
-    if given.gate and given.cache and not workloads:
-        raise PgaioError("--cache is not for gates, whose names choose it, as in 'scan[seq-cold]'")
-    if given.cache:
-        usual_scans = [(kind, given.cache) for kind, _ in usual_scans]
-    return workloads + _gates(given.gate, options) or usual_workloads(usual_scans, options.sizes)
+    ).workloads(options.sizes)
+    suite = _gates(given.gate, options)
+    if not own and not suite:
+        scans = [(kind, cache) for kind, usual in usual_scans for cache in caches or [usual]]
+        suite = usual_workloads([] if duration else scans, options.sizes)
+    return own + [lasting(named, duration) if duration else named for named in suite]
 
 
 @contextmanager
@@ -113,6 +165,10 @@ def builds_of(
 ) -> list[Choice]:
     """The newest becomes the subject, whose clients drive them all."""
     if source:
+        if not patches:  # A series may also be applied to a folder that is no checkout.
+            Checkout.at(source)
+        for path in (source, *patches):
+            path.expanduser().stat()
         context.take_turn()  # Compiling would disturb another run's timing.
     builds = choose_builds(context.cache, words, source, patches) or [Choice(context.subject)]
     context.subject = max(reversed(builds), key=lambda choice: choice.build.info.major).build
@@ -143,6 +199,34 @@ def finish(given: argparse.Namespace, record: RunRecord, text: str) -> int:
         ]
     )
     return conclude(record).code
+
+
+def _refuse_unused(given: argparse.Namespace) -> None:
+    if not (given.sql or given.pgbench):
+        if given.setup or given.init is not None:
+            flag = "--setup" if given.setup else "--init"
+            raise PgaioError(f"{flag} gives only the data; add --sql or --pgbench to run on it")
+        if given.define:
+            raise PgaioError("-D is for your own files; add --sql or --pgbench")
+        if given.gate and given.cache:
+            raise PgaioError("--cache is not for gates, whose names choose it: 'scan[seq-cold]'")
+    if not given.pgbench and (given.protocol or _listed(given.clients) not in ([], ["1"])):
+        flag = "-M" if given.protocol else "--clients"
+        raise PgaioError(f"{flag} is for scripts that are given with --pgbench")
+
+
+def _listed(words: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(" ".join(words).replace(",", " ").split()))
+
+
+def _whole(text: str, flag: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", text):
+        raise PgaioError(f"{flag}: expected a whole number of at least 1, got {text!r}")
+    return int(text)
+
+
+def _or(words: Sequence[str]) -> str:
+    return f"{', '.join(words[:-1])} or {words[-1]}"
 
 
 def _path(text: str) -> Path:

@@ -80,7 +80,9 @@ def server_key(host: LocalHost, variant: Variant) -> str:
     """The same for variants whose counted servers are alike."""
     launch = counted_launch(host, variant)
     how = repr((str(variant.setup), sorted(launch.settings.items()), launch.one_core))
-    return digest_of([variant.build.info.digest, variant.workload.dataset().key, how])
+    return digest_of(
+        [variant.build.info.digest, host.resources.data_for(variant.workload).key, how]
+    )
 
 
 def _leaves_no_trace(workload: Workload) -> bool:

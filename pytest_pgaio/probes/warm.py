@@ -61,10 +61,10 @@ class WarmServer:
     def __enter__(self) -> Self:
         """On a new copy, since what other gates left would show. So it needs no clean stop."""
         variant, resources = self._variant, self._host.resources
-        data = variant.workload.dataset()
+        data = resources.data_for(variant.workload)
         launch = counted_launch(self._host, variant, as_timed=self._as_timed)
         with ExitStack() as stack:
-            folder = self._host.clusters.copy(variant.build, data.cache_key, data.create)
+            folder = self._host.clusters.copy(variant.build, data)
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
             self.server = CountedServer(resources.workspace, folder, launch, self._valgrind)
             stack.callback(resources.logs.move_server_log, variant.gate, self.server.log)

@@ -33,8 +33,8 @@ def keep_clusters(case: GateCase) -> list[str]:
         entry.chmod(0o755)
         for variant in variants:
             folder, place = entry / variant.name, final / variant.name
-            data = variant.workload.dataset()
-            shutil.move(host.clusters.copy(variant.build, data.cache_key, data.create), folder)
+            data = host.resources.data_for(variant.workload)
+            shutil.move(host.clusters.copy(variant.build, data), folder)
             lines.extend(_prepare(host, variant, folder, place))
             # Pruning spares the builds that kept clusters link to.
             (entry / f"{variant.name}.bin").symlink_to(variant.build.bindir)

@@ -10,8 +10,8 @@ from ..builds.build import Build
 from ..disks.plain import Disk, copy_file
 from ..options.storage import DiskSpec
 from ..system.cache import Cache, folder_size
-from ..system.errors import PgaioError
-from .base import Server
+from ..system.errors import BadFile, PgaioError
+from ..workloads.dataset import Dataset
 from .disk_format import fingerprint
 from .local import Launch, LocalServer
 from .settings import Setup
@@ -20,14 +20,13 @@ from .workspace import Workspace, reachable
 _GENERATING = {"wal_level": "minimal", "maintenance_work_mem": "256MB"}
 _WEEK = 7 * 86400
 
-Create = Callable[[Server], None]
-
 
 class Clusters:
     def __init__(self, cache: Cache, workspace: Workspace) -> None:
         self._cache = cache
         self._workspace = workspace
         self._entries: dict[str, Path] = {}
+        self._unloadable: dict[str, BadFile] = {}
         self._sizes: dict[Path, int] = {}
         self._lock = threading.RLock()
 
@@ -35,21 +34,15 @@ class Clusters:
         """Builds with the same format can run on the very same cluster."""
         return (self._empty(build) / "format").read_text()
 
-    def megabytes(self, build: Build, key: str | None, create: Create) -> int:
-        source = self._source(build, key, create)
+    def megabytes(self, build: Build, data: Dataset) -> int:
+        source = self._source(build, data)
         if source not in self._sizes:
             self._sizes[source] = folder_size(source) // 2**20
         return self._sizes[source]
 
-    def copy(
-        self,
-        build: Build,
-        key: str | None = None,
-        create: Create | None = None,
-        disk: Disk | None = None,
-    ) -> Path:
-        """A new folder with a stopped cluster that holds the data set `key`, or nothing."""
-        source = self._source(build, key, create)
+    def copy(self, build: Build, data: Dataset | None = None, disk: Disk | None = None) -> Path:
+        """A new folder with a stopped cluster that holds the data set, or nothing."""
+        source = self._source(build, data)
         disk = disk or Disk(self._workspace, self._workspace.path, DiskSpec())
         folder = self._workspace.new_folder("cluster", inside=disk.path)
         try:
@@ -61,11 +54,17 @@ class Clusters:
         self._workspace.give(folder)
         return folder
 
-    def _source(self, build: Build, key: str | None, create: Create | None) -> Path:
-        if not (key and create):
+    def _source(self, build: Build, data: Dataset | None) -> Path:
+        if not data or data.is_empty:
             return self._empty(build)
-        name = f"{key}-{self.format_of(build)}"
-        return self._entry(name, lambda to: self._generate(build, create, to))
+        name = f"{data.key}-{self.format_of(build)}"
+        if name in self._unloadable:  # Each cell of a grid would try again.
+            raise self._unloadable[name]
+        try:
+            return self._entry(name, lambda to: self._generate(build, data, to))
+        except BadFile as error:
+            self._unloadable[name] = error
+            raise
 
     def _empty(self, build: Build) -> Path:
         return self._entry(f"initdb-{build.info.digest}", lambda to: self._initdb(build, to))
@@ -101,13 +100,14 @@ class Clusters:
         (entry / "format").write_text(fingerprint(build, data, owner))
         shutil.rmtree(folder)
 
-    def _generate(self, build: Build, create: Create, entry: Path) -> None:
+    def _generate(self, build: Build, data: Dataset, entry: Path) -> None:
         self._cache.say(f"generating the data set {entry.name.rsplit('-', 2)[0]}")
         folder = self.copy(build)
         try:
-            launch = Launch(build, Setup("sync"), build, _GENERATING, timeout=_WEEK)
+            settings = _GENERATING | dict(data.settings)
+            launch = Launch(build, Setup("sync"), build, settings, timeout=_WEEK)
             with LocalServer(self._workspace, folder, launch).running() as server:
-                create(server)
+                data.create(server)
             # The write-ahead log of the generation is of no use after a clean stop.
             reset = [build.bindir / "pg_resetwal", folder / "data"]
             self._workspace.run(reset, cwd=folder, owner=self._workspace.owner, timeout=None)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..disks.plain import Disk
 from ..system.errors import Unavailable, Undecided
+from ..workloads.dataset import Dataset
 from .clusters import Clusters
 from .host import Variant
 from .local import CHANGED
@@ -22,15 +23,14 @@ class Copies:
         self._lock = threading.Lock()
 
     @contextmanager
-    def lease(self, variant: Variant, disk: Disk) -> Iterator[Path]:
+    def lease(self, variant: Variant, data: Dataset, disk: Disk) -> Iterator[Path]:
         """Any of the copies that fit, at random, so that no side is lucky in its disk layout."""
-        data = variant.workload.dataset()
         key = (self._clusters.format_of(variant.build), data.key, _pool(variant), disk)
         with self._lock:
             free = self._free[key]
             folder = free.pop(random.randrange(len(free))) if free else None
         if not folder:
-            folder = self._clusters.copy(variant.build, data.cache_key, data.create, disk)
+            folder = self._clusters.copy(variant.build, data, disk)
         try:
             yield folder
         except (Unavailable, Undecided):

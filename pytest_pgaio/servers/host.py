@@ -13,7 +13,7 @@ from ..record.gate import Side
 from ..record.sample import Sample
 from ..system.cache import Cache
 from ..system.errors import Unavailable
-from ..workloads.base import Workload
+from ..workloads.base import Dataset, Workload
 from .base import Server
 from .logs import Logs
 from .settings import Setup
@@ -66,6 +66,10 @@ class Resources:
 
     def disk_for(self, workload: Workload) -> Disk:
         return self.disks.get(workload.disk_spec(self.disk.spec))
+
+    def data_for(self, workload: Workload) -> Dataset:
+        """Its data, as a server of our own generates it under the user's settings."""
+        return workload.dataset().under({**self.settings, **workload.settings})
 
     def deadline(self, workload: Workload) -> float:
         spec = workload.disk_spec(self.disk.spec)

@@ -76,7 +76,7 @@ class LocalHost(Host):
 
     def launch(self, variant: Variant) -> Launch:
         resources, workload = self.resources, variant.workload
-        data, disk = workload.dataset(), resources.disk_for(workload)
+        data, disk = resources.data_for(workload), resources.disk_for(workload)
         settings = {**variant.defaults, **workload.server_settings(), **resources.settings}
         return Launch(
             variant.build,
@@ -86,7 +86,7 @@ class LocalHost(Host):
             resources.deadline(workload),
             workload.one_core,
             disk,
-            partial(self.clusters.copy, variant.build, data.cache_key, data.create, disk),
+            partial(self.clusters.copy, variant.build, data, disk),
         )
 
     def release(self, gate: str) -> None:
@@ -102,7 +102,7 @@ class LocalHost(Host):
 
     def _is_small(self, variant: Variant) -> bool:
         settings, workload = {**COMMON, **self.launch(variant).settings}, variant.workload
-        data, connections = workload.dataset(), int(settings["max_connections"])
+        data, connections = self.resources.data_for(workload), int(settings["max_connections"])
         return (
             self.resources.disk.spec.memory_mb is None
             and workload.seconds() < 5
@@ -110,7 +110,7 @@ class LocalHost(Host):
             # io_uring's rings, one for each connection, share a limit on locked memory.
             and (variant.setup.method != "io_uring" or connections < 100)
             and workload.scratch_megabytes() <= SMALL_MB
-            and self.clusters.megabytes(variant.build, data.cache_key, data.create) <= SMALL_MB
+            and self.clusters.megabytes(variant.build, data) <= SMALL_MB
         )
 
     def _sample_together(self, variants: Sequence[Variant]) -> list[Taken]:
@@ -179,7 +179,9 @@ class LocalHost(Host):
     @contextmanager
     def _server(self, variant: Variant, launch: Launch | None = None) -> Iterator[LocalServer]:
         """A server that has not started yet. Its log is moved out afterwards."""
-        with self._copies.lease(variant, self.resources.disk_for(variant.workload)) as folder:
+        resources, workload = self.resources, variant.workload
+        data, disk = resources.data_for(workload), resources.disk_for(workload)
+        with self._copies.lease(variant, data, disk) as folder:
             server = LocalServer(self.resources.workspace, folder, launch or self.launch(variant))
             try:
                 yield server

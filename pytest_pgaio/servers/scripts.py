@@ -8,10 +8,11 @@ import shutil
 import stat
 import sys
 import zlib
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from io import BufferedReader
 from pathlib import Path
 
 import webencodings
@@ -24,18 +25,21 @@ from ..system.errors import BadFile, PgaioError, Unavailable, tail
 from ..system.files import MB, read_text
 from .base import Server
 from .tables import user_tables
+from .variables import used_in
 
 SEED = "SELECT setseed(0.18)"
 GZIP = b"\x1f\x8b"
 ARCHIVES = (b"PGDMP", b"toc.dat\0")
 """How pg_dump's custom and tar formats begin."""
 HANDWRITTEN_MB = 16
-"""A larger file is a dump, and is not searched for the files that it reads."""
+"""A larger file is a dump, and is not searched for the files and variables that it reads."""
 
+_DAMAGE = (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError)
 _READS_FILE = re.compile(
     r"""\\(?:(?:ir?|include|include_relative)|copy\s.*?\sfrom)\s+(?:'([^'\n]+)'|([^\s;'"]+))""",
     re.IGNORECASE,
 )
+_READS_SETTING = re.compile(r"(?:current_setting\s*\(\s*'|\bSHOW\s+)(\w+)", re.IGNORECASE)
 _PROBLEM = re.compile(r"^psql:(.*?):(\d+): (?:ERROR|FATAL|PANIC|error): +(.*)", re.MULTILINE)
 # What a dump says about the server that it came from does not bear on its data.
 _HARMLESS = re.compile(
@@ -51,6 +55,10 @@ class Script:
     files: tuple[Path, ...]
     """It and the files that it reads, or the parts of a dump that is a folder."""
     digest: str
+    variables: frozenset[str]
+    """The names of those that it uses."""
+    settings: frozenset[str]
+    """The names of those that it reads."""
 
     @classmethod
     def at(cls, given: Path) -> "Script":
@@ -61,7 +69,10 @@ class Script:
             if path.exists() and not (path.is_dir() or path.is_file()):
                 raise PgaioError(f"{given} is not a regular file; save it to one")
             files = sorted(path.iterdir()) if path.is_dir() else _with_companions(path)
-            return cls(path, tuple(files), digest_of(map(_hash, files)))
+            text = "" if path.is_dir() else "\n".join(map(_handwritten_text, files))
+            settings = frozenset(map(str.lower, _READS_SETTING.findall(text)))
+            digest = digest_of(map(_hash, files))
+            return cls(path, tuple(files), digest, frozenset(used_in(text)), settings)
         except OSError as error:
             raise PgaioError(f"cannot read {given}: {error.strerror}") from None
 
@@ -69,7 +80,7 @@ class Script:
     def megabytes(self) -> int:
         return sum(file.stat().st_size for file in self.files) // MB
 
-    def load(self, server: Server) -> None:
+    def load(self, server: Server, variables: Mapping[str, str]) -> None:
         if not server.owned:
             raise Unavailable(
                 f"{self.path.name} could change any schema, so it is loaded only into a server "
@@ -89,12 +100,10 @@ class Script:
             try:
                 if _is_archive(script):
                     script = _as_sql(server, script)
-                _run(server, script)
+                _run(server, script, variables)
             except PgaioError as error:
                 cause = str(error).replace(str(top), "")
                 raise BadFile(f"cannot load {self.path.name}: {cause}") from None
-        if not user_tables(server):
-            raise BadFile(f"{self.path} made no table; is it empty, or is a COMMIT missing?")
 
 
 def load_text(server: Server, text: str) -> None:
@@ -103,7 +112,7 @@ def load_text(server: Server, text: str) -> None:
         with _private_folder(server) as folder:
             (folder / "Dataset.sql").write_text(text, encoding="utf-8")
             server.workspace.give(folder)
-            _run(server, folder / "Dataset.sql")
+            _run(server, folder / "Dataset.sql", {})
     else:
         server.sql(f"{SEED}; {text}".encode())
         server.disconnect()  # It may have changed search_path or the role.
@@ -142,14 +151,25 @@ def _hash(file: Path) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
+def _open(file: Path, *, unpack: bool = True) -> gzip.GzipFile | BufferedReader:
+    with file.open("rb") as content:
+        packed = unpack and content.read(2) == GZIP
+    return gzip.open(file) if packed else file.open("rb")
+
+
+def _handwritten_text(file: Path) -> str:
+    """Empty for a large dump, and for a damaged file, which is reported when it is loaded."""
+    with suppress(*_DAMAGE), _open(file) as content:
+        if len(data := content.read(HANDWRITTEN_MB * MB + 1)) <= HANDWRITTEN_MB * MB:
+            return str(webencodings.decode(data, "utf-8")[0])
+    return ""
+
+
 def _with_companions(script: Path) -> list[Path]:
     r"""The script, and what it reads through \i, \ir and \copy."""
     found = [script]
     for file in found:
-        if file.stat().st_size > HANDWRITTEN_MB * MB:
-            continue
-        text, _ = webencodings.decode(file.read_bytes(), "utf-8")
-        for quoted, bare in _READS_FILE.findall(text):
+        for quoted, bare in _READS_FILE.findall(_handwritten_text(file)):
             for folder in (file.parent, script.parent):
                 other = Path(os.path.normpath(folder / (quoted or bare)))
                 if other not in found and os.path.isfile(other) and _may_read(script, other):
@@ -165,17 +185,15 @@ def _may_read(script: Path, file: Path) -> bool:
 
 def _stage(file: Path, copy: Path, *, unpack: bool) -> None:
     """Copy a script or an archive. psql reads neither gzip nor UTF-16."""
-    with file.open("rb") as content:
-        packed = unpack and content.read(2) == GZIP
     try:
-        with gzip.open(file) if packed else file.open("rb") as content, copy.open("wb") as target:
+        with _open(file, unpack=unpack) as content, copy.open("wb") as target:
             if content.peek(8).startswith(ARCHIVES):
                 shutil.copyfileobj(content, target)
             else:
                 chunks = iter(partial(content.read, MB), b"")
                 texts, _ = webencodings.iter_decode(chunks, "utf-8", errors="surrogateescape")
                 target.writelines(text.encode(errors="surrogateescape") for text in texts)
-    except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError) as error:
+    except _DAMAGE as error:
         raise BadFile(f"{file} is damaged: {error}") from None
 
 
@@ -201,9 +219,10 @@ def _as_sql(server: Server, archive: Path) -> Path:
     return script
 
 
-def _run(server: Server, script: Path) -> None:
+def _run(server: Server, script: Path, variables: Mapping[str, str]) -> None:
     build = client(server.client, "psql")
     options = ["--no-psqlrc", "--quiet", "--echo-errors"]
+    options += [f"--set={name}={value}" for name, value in variables.items()]
     options += ["--set=ON_ERROR_ROLLBACK=on", f"--command={SEED}", f"--file=./{script.name}"]
     # What the script echoes is of no use, and would hide the errors.
     command: list[str | Path] = ["sh", "-c", 'exec "$@" >/dev/null', "sh", build.bindir / "psql"]

@@ -106,6 +106,8 @@ def allowed(settings: Mapping[str, str]) -> dict[str, str]:
 def validate(build: Build, settings: Mapping[str, str]) -> None:
     """Have the build itself check each name and value, without starting a server."""
     for name, value in allowed(settings).items():
+        if "." in name:  # It is an extension's, and any server takes it until that is loaded.
+            continue
         try:
             ask(build.bindir, name, {name: value})
         except PgaioError as error:

@@ -2,77 +2,20 @@
 
 import dataclasses
 import json
-import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from ..builds.build import digest_of
 from ..options.profiles import Size
 from ..options.storage import DiskSpec, parse_latency
 from ..record.sample import Sample as Sample
 from ..servers.base import Server
-from ..servers.scripts import Script, load_text
-from ..servers.tables import user_tables
 from ..servers.workspace import Workspace
 from ..system.errors import PgaioError, unknown
+from .dataset import Dataset as Dataset
+from .dataset import pgbench_data as pgbench_data
 
 BACKGROUND = ("checkpointer", "background writer", "walwriter", "startup", "walreceiver")
-_FILE_NAME = re.compile(r"[^\s;]+\.(sql|dump|gz|tar|backup)")
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """Data that is generated once, with a fixed seed, then frozen, analyzed and cached."""
-
-    sql: str = ""
-    pgbench_scale: int = 0
-    name: str = "custom"
-    megabytes: int = 100
-    """Its rough size, for the estimate of disk space."""
-    script: Script | None = None
-
-    def __post_init__(self) -> None:
-        names_a_file = isinstance(self.sql, str) and _FILE_NAME.fullmatch(self.sql)
-        if not isinstance(self.sql, str) or names_a_file:
-            raise PgaioError(
-                f"Dataset takes SQL text; for a file, write Dataset.from_file({str(self.sql)!r})"
-            )
-
-    @classmethod
-    def from_file(cls, path: str | os.PathLike[str]) -> Self:
-        """A psql script or any output of pg_dump, gzipped or not."""
-        script = Script.at(Path(path))
-        name = script.path.name.partition(".")[0] or "custom"
-        return cls(name=name, megabytes=max(100, 2 * script.megabytes), script=script)
-
-    @property
-    def key(self) -> str:
-        name = re.sub(r"\W", "_", self.name, flags=re.ASCII)[:40]
-        source = self.script.digest if self.script else self.sql
-        return f"{name}-{digest_of([source, str(self.pgbench_scale)])}"
-
-    @property
-    def cache_key(self) -> str | None:
-        """None if it holds nothing, so that an empty cluster will do."""
-        return self.key if self.sql or self.pgbench_scale or self.script else None
-
-    def create(self, server: Server) -> None:
-        if self.pgbench_scale:
-            server.pgbench("--initialize", "--quiet", f"--scale={self.pgbench_scale}")
-        if self.script:
-            self.script.load(server)
-        elif self.sql:
-            load_text(server, self.sql)
-        # One by one: a bare VACUUM would also touch the other schemas of a managed server.
-        for table in user_tables(server):
-            server.sql(f"VACUUM (FREEZE, ANALYZE) {table}".encode())
-
-
-def pgbench_data(scale: int) -> Dataset:
-    return Dataset(pgbench_scale=scale, name=f"pgbench{scale}", megabytes=15 * scale)
 
 
 def size(name: str) -> Any:

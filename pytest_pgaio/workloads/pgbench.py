@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from ..record.measures import Metric
 from ..servers.base import Server
 from ..system.errors import PgaioError, tail
 from .base import Sample
@@ -32,16 +33,19 @@ def benchmark(
     seconds: int = 0,
     transactions: int = 0,
     scripts: Sequence[str] = (),
+    weights: Sequence[int] = (),
 ) -> Sample:
     """Run for `seconds`, or if that is 0 for `transactions` in all. The cost is 1 / tps."""
     length = f"--time={seconds}" if seconds else f"--transactions={-(-transactions // clients)}"
     with tempfile.TemporaryDirectory(dir=server.workspace.path) as name:
         folder = Path(name)
         for number, script in enumerate(scripts):
-            (folder / f"{number}.sql").write_text(script, encoding="utf-8")
+            # pgbench reads past the end of a last line that has no newline.
+            (folder / f"{number}.sql").write_text(f"{script}\n", encoding="utf-8")
         server.workspace.give(folder)
         # Relative to the client's folder, because pgbench gives "@" in a path a meaning.
-        files = [f"--file={folder.name}/{number}.sql" for number in range(len(scripts))]
+        shares = enumerate(weights or [1] * len(scripts))
+        files = [f"--file={folder.name}/{number}.sql@{weight}" for number, weight in shares]
         output = server.pgbench(
             *("--no-vacuum", "--random-seed=18", "--report-per-command", length),
             *(f"--client={clients}", f"--jobs={clients}", "--log", f"--log-prefix={folder}/log"),
@@ -60,12 +64,14 @@ def benchmark(
     start = min(end - latency / 1000 for end, latency in zip(ends, latencies, strict=True))
     interval = interval_of(seconds) if seconds else (max(ends) - start) / 5
     finished = Counter(int((end - start) / interval) for end in ends)
+    ordered = sorted(latencies)
     return Sample(
         cost=1 / tps,
         metrics={
-            "latency mean, ms": statistics.fmean(latencies),
-            "latency deviation, ms": statistics.pstdev(latencies),
-            "latency p99, ms": sorted(latencies)[math.ceil(0.99 * len(latencies)) - 1],
+            Metric.LATENCY_MEAN: statistics.fmean(latencies),
+            Metric.LATENCY_DEVIATION: statistics.pstdev(latencies),
+            Metric.LATENCY_P50: ordered[math.ceil(0.5 * len(ordered)) - 1],
+            Metric.LATENCY_P99: ordered[math.ceil(0.99 * len(ordered)) - 1],
         },
         phases=phases if len(scripts) <= 1 else {},
         series=[finished[n] / interval for n in range(int(seconds // interval) or 5)],

@@ -1,32 +1,43 @@
-"""A user's own pgbench script."""
+"""A user's own pgbench scripts."""
 
 import os
-from dataclasses import dataclass, field
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..builds.build import digest_of
-from ..servers import statistics
+from ..servers import statistics, variables
 from ..servers.base import Server
 from ..servers.scripts import read_statements
-from ..servers.tables import noting_writes, user_tables
-from ..system.errors import PgaioError
+from ..servers.tables import user_tables
+from ..system.errors import PgaioError, unknown
 from . import pgbench
-from .base import Dataset, Sample
+from .base import Sample
 from .cached import Cached
+from .dataset import Dataset, File
+
+MODES = ("simple", "extended", "prepared")
 
 
 @dataclass(frozen=True)
 class PgbenchScript(Cached):
     """If it changes its data, every sample still starts from the data as it was loaded."""
 
-    path: str | os.PathLike[str]
+    path: File | Sequence[File]
+    """Several are mixed in one run, each by the weight after its name, as in `read.sql@9`."""
     data: Dataset
     clients: int = 1
     transactions: int = 0
     """In all, for each sample. With 0, a sample lasts `duration` seconds."""
     duration: int = 1
-    text: str = field(init=False, repr=False)
+    _: KW_ONLY
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    """As pgbench's -D gives them."""
+    mode: str = "simple"
+    scripts: tuple[tuple[str, int], ...] = field(init=False, repr=False)
+    """Each one's text and weight."""
 
     unit = "tps"
 
@@ -34,7 +45,19 @@ class PgbenchScript(Cached):
         super().__post_init__()
         if self.clients < 1 or self.duration < 1 or self.transactions < 0:
             raise PgaioError("clients and duration must be at least 1, and transactions at least 0")
-        object.__setattr__(self, "text", read_statements(Path(self.path)))
+        if self.mode not in MODES:
+            raise unknown("query mode", self.mode, MODES)
+        object.__setattr__(self, "variables", variables.checked(self.variables))
+        if empty := [name for name, value in self.variables.items() if not value]:
+            raise PgaioError(f"pgbench takes no empty value, which the variable {empty[0]} has")
+        scripts = tuple((read_statements(path), weight) for path, weight in self._files())
+        if not any(weight for _, weight in scripts):
+            raise PgaioError("expected a pgbench script with a weight above 0")
+        object.__setattr__(self, "scripts", scripts)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(text for text, _ in self.scripts)
 
     def dataset(self) -> Dataset:
         return self.data
@@ -46,31 +69,55 @@ class PgbenchScript(Cached):
         return self.duration
 
     def parameters(self) -> dict[str, Any]:
-        """A baseline goes by what the script says, not by where it lies."""
-        found = {name: value for name, value in super().parameters().items() if name != "path"}
-        return found | {"text": digest_of([self.text])}
+        """A baseline goes by what the scripts say, not by where they lie."""
+        found = super().parameters()
+        del found["path"], found["scripts"]
+        if self.mode == "simple":
+            del found["mode"]
+        if len(self.scripts) > 1:
+            found["weights"] = [weight for _, weight in self.scripts]
+        return found | {"text": digest_of([text for text, _ in self.scripts])}
 
     def reset(self, server: Server) -> None:
+        server.restore_data()
         self.set_cache(server, user_tables(server))
+        server.watch_data()
 
     def run(self, server: Server) -> Sample:
         before = statistics.reading(server) if server.owned else None
-        with noting_writes(server):
-            sample = self._benchmark(server)
+        sample = self.execute(server)
+        server.check_data()
         if before:
             server.await_clients()
             sample.metrics |= statistics.since(server, before)
         return sample
 
-    def _benchmark(self, server: Server) -> Sample:
+    def execute(self, server: Server) -> Sample:
         try:
             return pgbench.benchmark(
                 server,
                 f"--scale={self.data.pgbench_scale or 1}",
+                f"--protocol={self.mode}",
+                *(f"--define={name}={value}" for name, value in self.variables.items()),
                 clients=self.clients,
                 seconds=0 if self.transactions else self.duration,
                 transactions=self.transactions,
-                scripts=[self.text],
+                scripts=[text for text, _ in self.scripts],
+                weights=[weight for _, weight in self.scripts],
             )
         except PgaioError as error:
-            raise PgaioError(f"{Path(self.path).name}: {error}") from None
+            names = " and ".join(path.name for path, _ in self._files())
+            raise PgaioError(f"{names}: {error}") from None
+
+    def _files(self) -> list[tuple[Path, int]]:
+        given = [self.path] if isinstance(self.path, str | os.PathLike) else self.path
+        weighted = map(split_weight, given)
+        return [(path, 1 if weight is None else weight) for path, weight in weighted]
+
+
+def split_weight(given: File) -> tuple[Path, int | None]:
+    """`read.sql@9`, unless a file has that very name."""
+    found = re.fullmatch(r"(.+)@([0-9]{1,9})", os.fspath(given), re.DOTALL)
+    if not found or os.path.exists(given):
+        return Path(given), None
+    return Path(found[1]), int(found[2])

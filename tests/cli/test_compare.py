@@ -10,9 +10,15 @@ from test_builds import commit, tree  # noqa: F401
 
 from pytest_pgaio.builds.select import Choice
 from pytest_pgaio.cli import main, measuring
+from pytest_pgaio.cli.compare import varied_settings
 from pytest_pgaio.options.table import Options
+from pytest_pgaio.probes import observing
+from pytest_pgaio.probes.base import Probe
+from pytest_pgaio.record.measures import MEASURES, Measure
 from pytest_pgaio.record.run import read_record
+from pytest_pgaio.record.sample import Sample
 from pytest_pgaio.report.render import render
+from pytest_pgaio.run import context
 from pytest_pgaio.run.comparison.grid import NamedWorkload, cells_of
 from pytest_pgaio.run.timed.trial import Limit, Trial
 from pytest_pgaio.servers.settings import Setup
@@ -49,7 +55,7 @@ def test_a_setting_is_compared_in_a_table_that_can_be_mailed(pgaio, tmp_path):
     shown = pgaio(line, my_conf="port = 1\njit = on", **{"a <b>_sql": SLEEPY})
     assert "sampling for at most 300 s" in shown.err
     assert re.match(r"a <b>.sql: 1 MB, in the page cache, \d+ rounds\n", shown.out)
-    assert re.search(r"\n  64kB +[\d.]+ ms +\d+  \d+% faster \(\d+ to \d+%\)\n", shown.out)
+    assert re.search(r"\n64kB +[\d.]+ ms .*\d+% faster \(\d+ to \d+%\)\n", shown.out)
     assert max(map(len, shown.out.splitlines())) <= 72
     flowing = " ".join(shown.out.split())
     for fact in ("PostgreSQL 18.6", "jit=on", "95% confidence", " cores", "my.conf: port (we must"):
@@ -63,20 +69,46 @@ def test_a_setting_is_compared_in_a_table_that_can_be_mailed(pgaio, tmp_path):
     assert pgaio("report run.json").out == shown.out
     assert "a <b>.sql" in pgaio("report run.json --format csv").out
     page = (tmp_path / "report.html").read_text()
-    assert "<svg" in page
+    assert 'class="range"' in page
     assert "a &lt;b&gt;.sql" in page
 
 
 def test_builds_are_compared_on_the_suites_workloads_with_their_counts(pgaio, never_combining):
     line = f"compare --build 18 --build {never_combining} --gate 'scan[seq-cached-sync]'"
     shown = pgaio(f"{line} --size scan_mb=16 --time-limit 0.01", code=10).out
-    rows = [re.split(r" {2,}", row.strip()) for row in shown.splitlines()[1:4]]
-    assert rows[0] == ["build", "time", "reads", "instr.", "against 18.6"]
-    assert [rows[2][0], rows[2][4]] == ["never-combining", "not settled (few rounds)"]
-    assert int(rows[2][2].replace(",", "")) > 2000 > 200 > int(rows[1][2])
-    assert float(rows[2][3].rstrip("M")) > float(rows[1][3].rstrip("M"))
-    assert "io_combine_limit is 128kB in 18.6, 8kB in" in " ".join(shown.split())
+    heading, _, row = (re.split(r" {2,}", line) for line in shown.splitlines()[1:4])
+    assert [heading[-1], row[0], row[-1]] == [
+        *("against 18.6", "never-combining", "not settled (few rounds)")
+    ]
+    flowing = " ".join(shown.split())
+    assert re.search(r"- reads 1\d\d -> 2,\d+ \(\+1,\d+%\)", flowing)
+    assert re.search(r"- \+\d+\.\d% instructions: \w+ \+[\d,]+", flowing)
+    assert "io_combine_limit is 128kB in 18.6, 8kB in" in flowing
     assert "method=sync" in shown
+
+
+def test_17_gets_the_depth_of_18_and_is_not_said_to_have_workers(pgaio, tmp_path):
+    line = "compare --build 17 --build 18 --setup setup.sql --sql q.sql --json run.json"
+    shown = pgaio(f"{line} --time-limit 0.01 --no-instructions", 10, q_sql="SELECT max(i) FROM t")
+    record = read_record(tmp_path / "run.json")
+    sides = record.gates[0].sides.values()
+    assert [side.settings["effective_io_concurrency"] for side in sides] == ["16", "16"]
+    assert [each.setup for each in record.comparison.contenders.values()] == ["sync", "worker-3"]
+    assert re.search(r"method is sync in 17\.\d+, worker-3 in 18", " ".join(shown.out.split()))
+
+
+def test_a_new_measure_is_shown_with_no_edit(pgaio, monkeypatch):
+    class WorkMem(Probe):
+        name, measures = "toy", ("toy kB",)
+
+        def take(self, workload, server):
+            return {"toy kB": int(server.setting("work_mem").removesuffix("kB"))}
+
+    monkeypatch.setitem(MEASURES, "toy kB", Measure("toy kB"))
+    monkeypatch.setattr(observing, "PROBES", [WorkMem()])
+    line = "compare --build 18 --setup setup.sql --sql q.sql --vary work_mem=100kB,300kB"
+    shown = pgaio(f"{line} --time-limit 0.01 --no-instructions", 10, q_sql="SELECT max(i) FROM t")
+    assert "toy kB 100 -> 300 (+200%)" in shown.out
 
 
 def test_a_faulty_workload_is_named_and_the_others_go_on(pgaio):
@@ -113,9 +145,29 @@ def test_an_answer_that_varies_is_told_from_a_wrong_one(pgaio, query, code, mess
         ("--sql missing.sql", "cannot read missing.sql"),
         ("--sql setup.sql -o setup.sql", "clashes with the input"),
         ("--gate 'scan[seq-cod]'", "did you mean 'scan[seq-cold]'"),
+        ("--build 18 --vary autovacuum_naptime=1,5", "give --duration SECONDS"),
+        ("--build 18 --vary max_wal_size=1GB,8GB", "give --duration SECONDS"),
+        ("--gate 'scan[seq-cold]' --duration 5", "--duration is for --pgbench, --sql and"),
+        ("--sql setup.sql --duration 0.5", "--duration: expected a whole number"),
+        ("--pgbench setup.sql --clients 1,many", "--clients: expected a whole number"),
+        ("--sql setup.sql --clients 1,4", "--clients is for scripts"),
+        ("--sql setup.sql --cache hot,cool", "did you mean 'cold'"),
+        ("--pgbench setup.sql -M prepare", "did you mean 'prepared'"),
+        ("--pgbench setup.sql@0", "a weight above 0"),
+        ("--pgbench missing.sql@3", "cannot read missing.sql:"),
+        ("--pgbench setup.sql -o setup.sql --pgbench setup.sql@2", "clashes with the input"),
+        ("--sql setup.sql -D widht=1,2", "no file uses :widht"),
+        ("--sql setup.sql -D width", "expected NAME=A,B,C"),
+        ("--sql setup.sql -D 'a b=1'", "not a variable's name"),
+        ("--sql setup.sql --init '-s 1 --port 1'", "unrecognized arguments: --port 1"),
+        ("--sql setup.sql --init -s0", "a scale of at least 1"),
+        ("--sql setup.sql --init '-s 1 --partitions many'", "invalid int value: 'many'"),
+        ("--build 18 --build 18 --set work_men=1", "did you mean 'work_mem'"),
+        ("--source nowhere", "not a git checkout"),
     ],
 )
-def test_bad_arguments_name_their_cause(pgaio, arguments, message):
+def test_bad_arguments_name_their_cause_without_waiting(pgaio, monkeypatch, arguments, message):
+    monkeypatch.setattr(context, "machine_lock", lambda _: pytest.fail("it waited for its turn"))
     assert message in pgaio(f"compare {arguments}", code=4).err
 
 
@@ -140,7 +192,7 @@ def test_builds_meet_under_equal_settings_and_settings_meet_the_first(stock):
     steps = {"base": None, "1": 0, "2": 1}
     series = [Choice(stock.with_info(name=name), follows=step) for name, step in steps.items()]
     workloads = [NamedWorkload("w", Workload())]
-    varied = measuring.axes_of(["debug_io_direct='', 'data,wal'"], "--vary", fold_case=True)
+    varied = varied_settings(["DEBUG_io_direct='', 'data,wal'"])
     first, second = cells_of(workloads, series, [Setup("sync")], varied)
     assert first.pairs == [("1, ''", "base, ''"), ("2, ''", "base, ''"), ("2, ''", "1, ''")]
     assert second.name == "w, debug_io_direct=data,wal"
@@ -173,7 +225,8 @@ def test_a_gate_that_has_passed_goes_on_to_prove_a_gain(recorded, ratio, proven)
     while trial.wants_more:
         if not trial.open:
             after_passing += 1
-        trial.add({"subject": ratio * rng.lognormvariate(0, 0.05), "reference": 1})
+        cost = ratio * rng.lognormvariate(0, 0.05)
+        trial.add({"subject": Sample(cost=cost), "reference": Sample(cost=1)})
     (gate,) = recorded.gates = recorded.gates[-1:]
     gate.checks = [trial.check()]
     assert (after_passing > 0) == proven

@@ -29,6 +29,7 @@ class CellCounts:
 
     def __init__(self, task: CellTask) -> None:
         assert task.experiment
+        assert task.fitted.counted
         self.experiment = task.experiment
         self.variants = task.cell.variants(task.fitted.counted)
         self.runs: dict[str, list[Counts]] = {variant.name: [] for variant in self.variants}
@@ -67,7 +68,7 @@ class CellCounts:
 def count_cells(
     host: LocalHost, tasks: Sequence[CellTask], say: Say, *, instructions: bool
 ) -> None:
-    measured = [task for task in tasks if task.experiment and task.experiment.rounds]
+    measured = [task for task in tasks if task.experiment and task.fitted.counted]
     _count(measured, partial(_observed, host), "I/O was not counted")
     if instructions and (quick := [task for task in measured if _is_quick(task)]):
         say("counting instructions; --no-instructions skips this")
@@ -128,5 +129,5 @@ def _run_seconds(task: CellTask) -> Iterator[float]:
     for side in task.experiment.sides.values():
         if task.fitted.counted is task.fitted.timed:
             yield min(map(length, side.samples))
-        else:
+        else:  # It is a single run of a query, or a few transactions of a script.
             yield max(COUNTED_SECONDS, min(sample.cost for sample in side.samples))

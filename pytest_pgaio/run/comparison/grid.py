@@ -82,7 +82,11 @@ def cells_of(
             own = ({METHOD: str(setup)} if len(setups) > 1 else {}) | settings
             members |= _members(builds, setup, settings, own)
             if len(builds) > 1:
-                values |= own
+                values |= {
+                    f"{axis} setting" if axis in named.values else axis: value
+                    for axis, value in own.items()
+                    if len(varied.get(axis, setups)) > 1
+                }
         info = CellInfo(workload=named.name, values=values)
         cells.append(Cell(info, named.workload, members, _pairs(list(members), builds), builds))
     return cells

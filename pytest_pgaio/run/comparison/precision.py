@@ -56,6 +56,11 @@ class PrecisionExperiment(Experiment):
         if self.rounds == round(4 * math.log(2 / self._error)):
             self._lengthen_samples()
 
+    def check_answers(self, variants: Sequence[Variant]) -> None:
+        """Run each once, outside any round."""
+        for variant, taken in zip(variants, self.host.sample(variants), strict=True):
+            self.note(variant, taken.sample.answer, taken.settings, None)
+
     def evidence(self) -> Evidence:
         checks = list(self._checks())
         return Evidence(

@@ -1,12 +1,47 @@
 """The server settings that a comparison varies."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 
 from ...builds.build import ask
 from ...builds.select import Choice
 from ...servers.settings import COMMON, validate
+from ...system.errors import PgaioError
 from ..context import Context
 from .grid import Axes
+
+_IN_THE_BACKGROUND = re.compile(r"autovacuum\w*|checkpoint_\w+|m(ax|in)_wal_size|bgwriter_\w+")
+_CLOCKS = {"autovacuum": "autovacuum_naptime", "checkpoint": "checkpoint_timeout"}
+
+
+def check_duration(varied: Axes, duration: int) -> None:
+    """Short samples would end before a background process acts, and so show no difference."""
+    slow = next(filter(_IN_THE_BACKGROUND.fullmatch, varied), None)
+    if slow and not duration:
+        raise PgaioError(
+            f"--vary {slow}: a sample of 0.2 s ends before this setting has any effect; give "
+            "--duration SECONDS, long enough for several runs of autovacuum or checkpoints"
+        )
+
+
+def doubts(context: Context, varied: Axes, duration: int) -> Iterator[str]:
+    """A note for each varied setting that may well have no effect."""
+    given = [*context.settings.values(), *(value for values in varied.values() for value in values)]
+    for library in dict.fromkeys(name.partition(".")[0] for name in varied if "." in name):
+        if context.subject.has_module(library) and not any(library in value for value in given):
+            yield (
+                f"the settings of {library} have no effect until it is loaded, as by "
+                f"--set shared_preload_libraries={library}"
+            )
+    for process, clock in _CLOCKS.items():
+        if any(name.startswith(process) for name in varied):
+            values = varied.get(clock) or [usual_values(context, {clock: ()})[clock]]
+            seconds = min(int(ask(context.subject.bindir, clock, {clock: v})) for v in values)
+            if seconds >= duration:
+                yield (
+                    f"a sample of {duration} s ends before {clock}, {seconds} s, has passed; "
+                    f"raise --duration, or lower {clock} with --set"
+                )
 
 
 def check_settings(context: Context, builds: Sequence[Choice], varied: Axes) -> None:

@@ -1,13 +1,15 @@
 """One cell's task. A fault ends that cell and becomes part of its record; the others go on."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ...record.comparison import DATA_MB, KIND
 from ...servers import statistics
 from ...servers.base import Server
-from ...servers.host import Host, Variant
+from ...servers.host import Host
 from ...servers.tables import noting_writes, user_tables
+from ...system.errors import BadFile, PgaioError
 from ...verdict.policy import Policy
 from ...workloads.base import Workload
 from ...workloads.pgbench_script import PgbenchScript
@@ -20,6 +22,12 @@ SAMPLE_SECONDS = 0.2
 """A pgbench script's samples last about this long. Many short ones average noise out best."""
 COUNTED_SECONDS = 0.025
 """So much of a pgbench script is counted, which takes far longer than timing it."""
+MOST_CHECKED_ROWS = 1000
+"""A larger answer is checked only once, since reading it takes us longer than the server."""
+_REMEDIES = {
+    r'relation "pgbench_\w+" does not exist': "--init '-s 10' makes pgbench's tables first",
+    r'undefined variable|at or near ":"': "-D NAME=VALUE gives a variable its value",
+}
 
 
 @dataclass(frozen=True)
@@ -27,10 +35,12 @@ class Fitted:
     """A cell's workload, after a first run has shown what it reads and how fast it is."""
 
     timed: Workload
-    counted: Workload
+    counted: Workload | None
     """It does the same work under every variant, however fast that is."""
     megabytes: int
     """Of its tables and indexes."""
+    checked: Workload | None = None
+    """It gives the answer, where `timed` does not."""
 
 
 class CellTask(Task):
@@ -39,59 +49,78 @@ class CellTask(Task):
     def __init__(self, cell: Cell, host: Host, *, precision: float, error: float) -> None:
         super().__init__(Label(cell.name, cell.name, KIND), host, Policy())
         self.cell = cell
-        self.fitted = Fitted(cell.workload, cell.workload, 0)
+        self.fitted = Fitted(cell.workload, None, 0)
         self._precision = precision
         self._error = error
 
     def start(self) -> PrecisionExperiment:
         cell = self.cell
-        self.fitted = _fit(self.host, cell.workload, cell.variants(cell.workload)[0])
+        first = cell.variants(cell.workload)[0]
+        with self.host.serving(first) as server:
+            for name in first.workload.settings:
+                if "." in name and server.setting(name) is None:
+                    raise BadFile(f"the extension {name.partition('.')[0]} has no setting {name}")
+            self.fitted = _fit(server, cell.workload)
         variants = cell.variants(self.fitted.timed)
-        return PrecisionExperiment(
+        experiment = PrecisionExperiment(
             self.host, variants, cell.pairs, precision=self._precision, error=self._error
         )
+        if self.fitted.checked:
+            experiment.check_answers(cell.variants(self.fitted.checked))
+        return experiment
 
     def facts(self) -> dict[str, Any]:
         workload = self.fitted.timed
         parameters = workload.parameters() | {DATA_MB: self.fitted.megabytes}
         return {"parameters": parameters, "unit": workload.unit}
 
-
-def _fit(host: Host, workload: Workload, variant: Variant) -> Fitted:
-    with host.serving(variant) as server:
-        tables = user_tables(server)
-        if isinstance(workload, SqlFile):
-            tables = _tables_read(server, workload, tables)
-            megabytes = _megabytes(server, tables)
-            data = replace(workload.data, megabytes=megabytes)
-            timed = replace(workload, data=data, reads=tables)
-            return Fitted(timed, timed, megabytes)
-        megabytes = _megabytes(server, tables)
-        if isinstance(workload, PgbenchScript):
-            rate = _rate(server, workload)
-            script = replace(workload, data=replace(workload.data, megabytes=megabytes))
-            sampled, counted = (
-                replace(script, transactions=script.clients * max(1, round(seconds * rate)))
-                for seconds in (SAMPLE_SECONDS, COUNTED_SECONDS)
-            )
-            return Fitted(sampled if script.transactions else script, counted, megabytes)
-    return Fitted(workload, workload, megabytes)
+    def recover(self, error: Exception) -> None:
+        """The server's log only repeats an error that has a known remedy."""
+        said = str(error).partition("\n  server log:")[0]
+        for symptom, remedy in _REMEDIES.items():
+            if re.search(symptom, said) and remedy.split()[0] not in said:
+                error = PgaioError(f"{said}\n{remedy}")
+        super().recover(error)
 
 
-def _tables_read(server: Server, workload: SqlFile, tables: tuple[str, ...]) -> tuple[str, ...]:
+def _fit(server: Server, workload: Workload) -> Fitted:
+    if isinstance(workload, SqlFile):
+        return _fit_query(server, workload)
+    megabytes = _megabytes(server, user_tables(server))
+    if isinstance(workload, PgbenchScript):
+        script = replace(workload, data=replace(workload.data, megabytes=megabytes))
+        rate = _rate(server, script)
+        sampled, counted = (
+            replace(script, transactions=script.clients * max(1, round(seconds * rate)), duration=1)
+            for seconds in (SAMPLE_SECONDS, COUNTED_SECONDS)
+        )
+        return Fitted(sampled if script.transactions else script, counted, megabytes)
+    return Fitted(workload, None if getattr(workload, "duration", 0) else workload, megabytes)
+
+
+def _fit_query(server: Server, query: SqlFile) -> Fitted:
+    tables = user_tables(server)
     before = statistics.table_blocks(server, tables)
     with noting_writes(server):
-        workload.execute(server)
+        ((rows, _),) = replace(query, same_answer=False).execute(server)
     after = statistics.table_blocks(server, tables)
-    return tuple(name for name in before if after.get(name) != before[name])
+    tables = tuple(name for name in before if after.get(name) != before[name])
+    megabytes = _megabytes(server, tables)
+    timed = replace(query, data=replace(query.data, megabytes=megabytes), reads=tables)
+    checked = None
+    if query.same_answer and rows > MOST_CHECKED_ROWS:
+        checked, timed = replace(timed, duration=0), replace(timed, same_answer=False)
+    return Fitted(timed, replace(timed, duration=0), megabytes, checked)
 
 
 def _rate(server: Server, script: PgbenchScript) -> float:
     """Transactions a second for each client, from a run that is long enough to tell."""
     each = 1
     while True:
-        transactions = each * script.clients
-        seconds = transactions * replace(script, transactions=transactions).run(server).cost
+        server.restore_data()
+        trial = replace(script, transactions=each * script.clients)
+        with noting_writes(server):
+            seconds = trial.transactions * trial.execute(server).cost
         if seconds > SAMPLE_SECONDS / 3:
             return each / seconds
         each = round(each * SAMPLE_SECONDS / seconds / 1.5)

@@ -1,0 +1,1 @@
+SELECT count(*) FROM t WHERE ctid < format('(%s,0)', :pages)::tid;
