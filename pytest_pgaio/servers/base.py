@@ -46,6 +46,8 @@ class Server:
         self._sessions: dict[str, Connection] = {}
         self.pending: dict[str, Future[Rows]] = {}
         """The last statement that was sent to each named session."""
+        self.transcript: list[str] | None = None
+        """If set, `sql` adds each statement to it."""
         self._watched_version: Rows | None = None
         self.data_changed = False
         """Whether a watched workload has written, so that no other sample may use this data."""
@@ -73,6 +75,8 @@ class Server:
 
     def sql(self, query: str | bytes | SQL | Composed, parameters: Params | None = None) -> Rows:
         """Run a statement in the server's standing session and return its rows."""
+        if self.transcript is not None:
+            self.transcript.append(psycopg.ClientCursor(self.session).mogrify(query, parameters))
         cursor = self.session.execute(query, parameters)
         return cursor.fetchall() if cursor.description else []
 

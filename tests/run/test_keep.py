@@ -1,5 +1,7 @@
 import subprocess
 
+import pytest
+
 from pytest_pgaio.cli import main
 
 GATE = """
@@ -49,3 +51,15 @@ def test_a_failed_gate_is_kept_with_its_settings_and_repeated_options_are_pointe
         shell(stop)
     assert cache.prune(0, others) == []
     assert [removed.path for removed in cache.prune(0, others, kept=True)] == [entry]
+
+
+def test_the_lines_of_a_failed_instruction_gate_reproduce_its_count(project, never_combining):
+    project.write(
+        "def test_mixed(instruction_gate): instruction_gate(CODE_PATHS['seq-wide-mixed'])"
+    )
+    builds = (f"--pgaio-bindir={never_combining}", f"--pgaio-reference={project.bindir}")
+    assert project.run("--io-method=sync", "--pgaio-keep", *builds).ret == 1
+    gate = project.gate("mixed")
+    subject, _ = [line for line in gate.kept if line.endswith("count.sh")]
+    again = int(shell(subject).split()[-2])
+    assert again == pytest.approx(gate.counted.subject.totals["instructions"], rel=0.02)
