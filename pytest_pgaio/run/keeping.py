@@ -4,6 +4,7 @@ import os
 import secrets
 import shlex
 import shutil
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from psycopg.sql import quote
 
+from ..probes import callgrind
 from ..probes.callgrind.valgrind import Valgrind
 from ..probes.counting import counted_launch
 from ..servers.host import Variant
@@ -58,8 +60,8 @@ def keep_clusters(case: GateCase) -> list[str]:
         entry.chmod(0o755)
         valgrind = case.counting.valgrind() if case.counting and counted else None
         for variant in case.variants(timed=False):
-            folder, data = entry / variant.name, variant.workload.dataset()
-            shutil.move(host.clusters.copy(variant.build, data.cache_key, data.create), folder)
+            folder, data = entry / variant.name, host.resources.data_for(variant.workload)
+            shutil.move(host.clusters.copy(variant.build, data), folder)
             lines.extend(_prepare(host, variant, folder, final / variant.name, valgrind))
             # Pruning spares the builds that kept clusters link to.
             (entry / f"{variant.name}.bin").symlink_to(variant.build.bindir)
@@ -109,7 +111,8 @@ def _prepare(
         ]
         _write_counting(folder, variant, statements, program, steps)
         count = shlex.join([*as_owner, "sh", str(place / "count.sh")])
-        lines += ["# This counts it again, and leaves callgrind's files in counted/:", count]
+        read = shlex.join([sys.executable, "-m", callgrind.__name__, str(place / "counted")])
+        lines += ["# This counts it again under callgrind:", f"{count} && {read}"]
     return [*lines, *map(shlex.join, ([*as_owner, *start], psql, [*as_owner, *stop]))]
 
 
@@ -129,7 +132,6 @@ def _write_counting(
     script = [
         'cd "$(dirname "$0")" && rm -rf callgrind counted && mkdir callgrind counted || exit',
         *map(shlex.join, steps),
-        """awk '/^totals:/ { total += $2 } END { print total, "instructions" }' counted/*""",
     ]
     (folder / "count.sh").write_text("\n".join(script) + "\n", encoding="utf-8")
 

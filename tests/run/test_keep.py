@@ -1,3 +1,4 @@
+import re
 import subprocess
 
 import pytest
@@ -60,6 +61,6 @@ def test_the_lines_of_a_failed_instruction_gate_reproduce_its_count(project, nev
     builds = (f"--pgaio-bindir={never_combining}", f"--pgaio-reference={project.bindir}")
     assert project.run("--io-method=sync", "--pgaio-keep", *builds).ret == 1
     gate = project.gate("mixed")
-    subject, _ = [line for line in gate.kept if line.endswith("count.sh")]
-    again = int(shell(subject).split()[-2])
-    assert again == pytest.approx(gate.counted.subject.totals["instructions"], rel=0.02)
+    subject, _ = [line for line in gate.kept if "count.sh" in line]
+    again = int(re.search(r"instructions: (.*)", shell(subject))[1].replace(",", ""))
+    assert again == pytest.approx(gate.counted.subject.totals["instructions"], rel=0.005)
