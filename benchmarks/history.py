@@ -69,7 +69,7 @@ def make_commits(source: Path, folder: Path) -> None:
     for nops in (0, TRIAL_NOPS):
         plant(tree, plain, step=nops)
         measure(trial := folder / f"trial-{nops}.json", (GATE,), source=tree)
-        totals.append(read_record(trial).gates[0].counted.subject.instructions)
+        totals.append(read_record(trial).gates[0].counted.subject.totals["instructions"])
     one_percent = totals[0] / 100 / ((totals[1] - totals[0]) / TRIAL_NOPS)
     for number in range(1, COMMITS + 1):
         step = round(3 * one_percent) if number >= STEP else 0
@@ -111,7 +111,7 @@ def steady(folder: Path) -> bool:
 
 def speed(record: Path) -> bool:
     """Copies of a real record in which, as on a living branch, every count and ratio wanders."""
-    run, rng = json.loads(record.read_text()), random.Random(0)
+    run, rng = read_record(record).model_dump(mode="json"), random.Random(0)
     ratios = [check["ratio"] for gate in run["gates"] for check in gate["checks"]]
     counts = [gate["counted"]["subject"] for gate in run["gates"] if gate.get("counted")]
     plain = [dict(ratio) for ratio in ratios]

@@ -42,7 +42,7 @@ class Counts(Model):
     @model_validator(mode="before")
     @classmethod
     def _from_file(cls, data: Any) -> Any:
-        for key, (table, name) in _DOCUMENTED_KEYS.items():
+        for key, (table, name) in reversed(_DOCUMENTED_KEYS.items()):
             if isinstance(data, dict) and key in data and isinstance(data.get(table, {}), dict):
                 data = dict(data)
                 data[table] = {name: data.pop(key), **data.get(table, {})}

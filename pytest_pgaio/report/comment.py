@@ -4,7 +4,7 @@ from ..record.gate import GateRecord
 from ..record.run import RunRecord
 from ..verdict.policy import conclude
 from ..verdict.wording import change_sentence
-from . import gate_table, verdict
+from . import facts, gate_table, verdict
 from .markdown import escape
 
 MARK = "<!-- pytest-pgaio -->"
@@ -19,6 +19,8 @@ def render(run: RunRecord | None, commit: str, url: str) -> str:
     lines += [f"- {_short(change)}" for change in changes[:MOST_GATES]]
     if len(changes) > MOST_GATES:
         lines.append(f"- and {len(changes) - MOST_GATES} more")
+    if run and (unchecked := facts.not_checked(run)):
+        lines += ["", _short(f"Not checked: {'; '.join(unchecked)}")]
     return "\n".join([*lines, "", f"Measured at {commit}. [The whole report]({url})"])
 
 

@@ -11,6 +11,7 @@ from . import gate_table, sides, text
 from .document import Code, Document, Items, Paragraph, Row, Table
 from .facts import first_line
 
+_UNMET = ("fail", "inconclusive")
 WIDE_INTERVAL = 1.15
 """From this ratio of its ends, an interval says more about the noise than about the bound."""
 
@@ -79,11 +80,12 @@ def counts_table(gate: GateRecord, compared: Counted) -> Table:
 
 
 def _accept_line(gate: GateRecord) -> str:
-    ratios = [f.times_worse for f in gate.findings if f.outcome in ("fail", "inconclusive")]
-    if gate.verdict != "fail" or gate.fault or not ratios or None in ratios:
+    ratios = [f.times_worse for f in gate.findings if f.times_worse and f.outcome in _UNMET]
+    inexcusable = any(f.outcome == "fail" and not f.times_worse for f in gate.findings)
+    if gate.verdict != "fail" or gate.fault or inexcusable or not ratios:
         return ""
     # Half a percent more leaves room for a count that repeats only within its noise.
-    ratio = math.ceil(max(filter(None, ratios), default=1) * 100.5) / 100
+    ratio = math.ceil(max(ratios) * 100.5) / 100
     return f"--pgaio-accept={shlex.quote(f'{gate.name}={ratio:.2f}:REASON')}"
 
 

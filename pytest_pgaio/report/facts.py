@@ -6,6 +6,7 @@ from ..record.gate import GateRecord
 from ..record.run import RunRecord
 from ..verdict import wording
 
+MOST_NAMED = 12
 _BOUNDS = {
     "--pgaio-bound": "fixed bound",
     "--pgaio-build-bound": "bound against the reference",
@@ -36,7 +37,8 @@ def warnings(run: RunRecord) -> list[str]:
 def not_checked(run: RunRecord) -> list[str]:
     lines = _unavailable(run)
     lines += [f"{what}: {cause}" for what, cause in run.left_out.items()]
-    lines += grouped((gate.name, cause) for gate in run.gates if (cause := _undecided(run, gate)))
+    causes = [(gate.name, cause) for gate in run.gates if (cause := _undecided(run, gate))]
+    lines += grouped(causes, MOST_NAMED)
     if not (run.references or run.updating or run.servers or run.absolute):
         lines.append("a slowdown of every method alike: there is no reference build")
     return [*lines, *_gaps(run)]
@@ -51,12 +53,12 @@ def notes(run: RunRecord) -> list[str]:
     return grouped(said)
 
 
-def grouped(said: Iterable[tuple[str, str]]) -> list[str]:
+def grouped(said: Iterable[tuple[str, str]], most: int = 3) -> list[str]:
     """Gates of which the same is said share one line."""
     names: dict[str, list[str]] = {}
     for name, text in said:
         names.setdefault(text, []).append(name)
-    return [f"{some(gates)}: {text}" for text, gates in names.items()]
+    return [f"{some(gates, most)}: {text}" for text, gates in names.items()]
 
 
 def some(names: Sequence[str], most: int = 3) -> str:

@@ -82,7 +82,7 @@ def ratio_text(ratio: Estimate) -> str:
 
 
 def _comparisons(gate: GateRecord) -> list[Check]:
-    """Of two bounds on one ratio, the first unless it is the other that decided."""
+    """What decided comes first. Of two bounds on one ratio, only one is shown."""
     chosen: dict[tuple[str, str | None], Check] = {}
     for check in gate.checks:
         key = check.measure, check.against
@@ -90,7 +90,7 @@ def _comparisons(gate: GateRecord) -> list[Check]:
         decided = check.outcome == gate.verdict or not held.outcome
         if check.outcome and held.outcome != gate.verdict and decided:
             chosen[key] = check
-    return list(chosen.values())
+    return sorted(chosen.values(), key=lambda check: check.outcome != gate.verdict)
 
 
 def _timed(gate: GateRecord, check: Check) -> Iterator[str]:

@@ -25,6 +25,8 @@ from .document import (
 
 # With these, a green run fits a screen.
 ROWS, NOTES = 4, 3
+ALIKE = 5
+"""So many failures are described beside the one whose cause they share."""
 
 _MARKS: dict[str, tuple[str, Style]] = {
     "context": (" ", ""),
@@ -37,10 +39,11 @@ _MARKS: dict[str, tuple[str, Style]] = {
 
 def mail(run: RunRecord) -> Document:
     """An inconclusive gate gets its account only if it cost the green."""
-    decisive = set(conclude(run).gates)
+    conclusion, gates = conclude(run), gate_table.notable(run.gates, ROWS)
+    decisive = set(conclusion.gates)
     return [
         *_opening(run),
-        *gate_table.table(gate_table.notable(run.gates, ROWS)),
+        *gate_table.table(gates if conclusion.code else gates[:ROWS]),
         Items(first_notes(run, NOTES, "the HTML report has them")),
         *_accounts(
             [gate for gate in run.gates if gate.verdict == "error" or gate.name in decisive]
@@ -73,9 +76,11 @@ def page(run: RunRecord) -> Document:
     blocks += [*_accounts(gates), Items(facts.notes(run), "Notes")]
     blocks += _patch(run.patch) if run.patch else []
     blocks += [*advice.section(run), *charts.sections(run), *threshold.of_run(run)]
-    if others := [gate for gate in gates if gate.verdict not in verdict.STYLES]:
-        blocks += [Heading("What passed or was skipped"), *map(_folded, others)]
-    return [*blocks, Heading("This run"), Paragraph(_when(run), "faint"), Code(run.command)]
+    told = {block.name for block in blocks if isinstance(block, Details)}
+    if others := [gate for gate in gates if gate.name not in told]:
+        blocks += [Heading("The other gates"), *map(_folded, others)]
+    when = f"Started {run.started}; took {run.seconds:,.0f} s."
+    return [*blocks, Heading("This run"), Paragraph(when, "faint"), Code(run.command)]
 
 
 def first_notes(run: RunRecord, most: int, where: str) -> list[str]:
@@ -103,7 +108,9 @@ def _accounts(gates: Sequence[GateRecord]) -> Document:
 def _account(gates: list[GateRecord]) -> Details:
     first, *others = gates
     message, _, log = first.message.partition("\n")
-    alike = [f"{gate.name}: {facts.first_line(gate.message)}" for gate in others]
+    alike = [f"{gate.name}: {facts.first_line(gate.message)}" for gate in others[:ALIKE]]
+    if rest := others[ALIKE:]:
+        alike.append(f"and {facts.counted(len(rest), 'more gate')}")
     blocks = [
         Paragraph(message),
         Code(log),
@@ -126,7 +133,8 @@ def _folded(gate: GateRecord) -> Details:
     if gate.exact and gate.compared:
         blocks.append(explain.counts_table(gate, gate.compared))
     summary = f"{gate.verdict}: {gate.name}: {facts.first_line(gate.message)}".removesuffix(": ")
-    return Details(summary, [*blocks, *_figures(gate), Code(gate.rerun)], name=gate.name)
+    blocks += [*_figures(gate), Code(gate.rerun)]
+    return Details(summary, blocks, verdict.STYLES.get(gate.verdict, ""), name=gate.name)
 
 
 def _figures(gate: GateRecord) -> Document:
@@ -146,7 +154,3 @@ def _patch(patch: Patch) -> Iterator[Block]:
             state = line.state if sign == "+" else ""
             rows.append(Row([f"{line.number or ''}", state, cost, f"{sign} {line.text}"], style))
         yield Listing(file, Table(["line", "", "instructions", ""], rows))
-
-
-def _when(run: RunRecord) -> str:
-    return f"Started {run.started}; took {run.seconds:,.0f} s."

@@ -77,6 +77,9 @@ def test_no_line_is_too_long_or_starts_a_command_of_a_ci_runner(words, width):
 def test_a_passing_report_is_one_screen(green):
     green.patch = PATCH
     assert len(render(green, "text").splitlines()) <= 28
+    for gate in green.gates[2:20:3]:
+        gate.verdict, gate.findings = "inconclusive", []
+    assert len(render(green, "text").splitlines()) <= 36
 
 
 @pytest.mark.parametrize("form", FORMS)
