@@ -113,11 +113,14 @@ def _only_figures(data: dict[str, Any]) -> dict[str, Any]:
     data = upgrade_record(data) | {"patch": None}
     with suppress(*DAMAGE):
         for gate in data["gates"]:
+            gate |= {"findings": [], "reasons": [], "first": []}
             for counted in filter(None, (gate.get("counted"), gate.get("observed"))):
                 counted |= {"other": None, "changes": [], "moved": {}}
                 counted["subject"] |= {"functions": {}, "parts": {}, "calls": {}, "within": {}}
+            if gate.get("exact"):
+                gate["sides"] = {}
             for name, side in gate.get("sides", {}).items():
-                timed = side.get("samples", []) if name == SUBJECT and not gate.get("exact") else []
+                timed = side.get("samples", []) if name == SUBJECT else []
                 samples = [{"cost": median(sample["cost"] for sample in timed)}] if timed else []
                 side |= {"settings": {}, "diagnosis": None, "samples": samples}
     return data

@@ -3,6 +3,7 @@
 import math
 import shlex
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from ..record.counts import Change, Counted
 from ..record.gate import CONTROL, SUBJECT, Check, GateRecord
@@ -96,7 +97,7 @@ def _grown(compared: Counted) -> list[Change]:
 def _exact(gate: GateRecord, compared: Counted) -> Document:
     leads = (sides.meaning(c.measure, c.before, c.after) for c in _grown(compared))
     return [
-        *_lead(filter(None, leads)),
+        *_lead(islice(filter(None, leads), 2)),
         counts_table(gate, compared),
         Items(list(_further_culprits(compared.changes, named=1))),
     ]

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ..history.readings import measures_of
 from ..record.counts import Change, Counted
@@ -44,11 +44,13 @@ def worst_first(gates: Iterable[GateRecord]) -> list[GateRecord]:
     return sorted(gates, key=lambda gate: ORDER.index(gate.verdict))
 
 
-def notable(gates: Sequence[GateRecord], room: int) -> list[GateRecord]:
-    """Those that need attention, then as many as fit of those nearest to their bounds."""
+def notable(
+    gates: Sequence[GateRecord], room: int, needed: Callable[[GateRecord], bool]
+) -> list[GateRecord]:
+    """Those that are needed, and as many as fit of the worst and the nearest to their bounds."""
     chosen = []
     for gate in worst_first(sorted(gates, key=_nearness, reverse=True)):
-        if room > 0 or gate.verdict in STYLES:
+        if room > 0 or needed(gate):
             room -= len(rows(gate))
             chosen.append(gate)
     return chosen

@@ -1,4 +1,4 @@
-"""A chart for each gate of a history."""
+"""Charts of the gates of a history."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,7 +11,7 @@ from ..history.shifts import Shift
 from ..history.study import History
 from . import charts
 from . import history as words
-from .document import Document, Figure, Figures, Heading, Paragraph
+from .document import Document, Figure, Figures, Heading, Paragraph, Row, Table
 from .text import printable
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ SHADES = {"standing": "#D55E00", "accepted": "#888888", "recovered": "#888888"}
 LEAST_RANGE = 3
 """In percent, either way. A smaller scale would make noise look like news."""
 MOST_MARKERS = 60
+MOST_CHARTS = 60
 
 
 class Chart(NamedTuple):
@@ -31,26 +32,43 @@ class Chart(NamedTuple):
 
 
 def section(history: History) -> Document:
-    """Gates with a change that stands come first."""
+    """Gates with a change that stands come first, then those that moved most."""
+    gates = [_worth_drawing(list(each)) for _, each in groupby(history.series, lambda s: s.gate)]
+    shifted = {shift.series.gate for shift in history.shifts}
     standing = {shift.series.gate for shift in history.standing}
-    ordered = sorted(history.series, key=lambda series: series.gate not in standing)
+
+    def interest(series: list[Series]) -> tuple[bool, bool, float]:
+        return series[0].gate in standing, series[0].gate in shifted, max(map(_loss, series))
+
+    gates.sort(key=interest, reverse=True)
     captions, plans = [], []
-    for gate, group in groupby(ordered, key=lambda series: series.gate):
-        series = list(group)
-        series = [one for one in series if len(one.points) > 1] or series
-        shifts = [shift for shift in history.shifts if shift.series.gate == gate]
-        drawn = _worth_drawing(series)
-        latest = {one.quantity.name: one for one in sorted(drawn, key=lambda s: s.points[-1].run)}
+    for series in gates[:MOST_CHARTS]:
+        shifts = [shift for shift in history.shifts if shift.series.gate == series[0].gate]
         said = [f"{words.title(history, shift)}: {words.sentence(shift)}" for shift in shifts]
-        captions.append("\n".join([gate, *(said or map(_extent, latest.values()))]))
-        plans.append(_chart(history, drawn, shifts))
+        captions.append("\n".join([series[0].gate, *(said or _extents(series))]))
+        plans.append(_chart(history, series, shifts))
     pictures = [partial(str, svg) for svg in map_on_all_cores(_svg, plans)]
     legend = (
         "A line is one series, measured from its first record. Orange shading is a change that "
         "stands, and grey one that was accepted or recovered."
     )
-    figures = Figures(list(map(Figure, captions, pictures)))
-    return [Heading("Each gate, commit by commit"), Paragraph(legend, "faint"), figures]
+    rest = [Row([series[0].gate, "; ".join(_extents(series))]) for series in gates[MOST_CHARTS:]]
+    return [
+        Heading("Each gate, commit by commit"),
+        Paragraph(legend, "faint"),
+        Figures(list(map(Figure, captions, pictures))),
+        Table(["gates that moved less", "first -> last"], rest),
+    ]
+
+
+def _loss(series: Series) -> float:
+    measure, points = series.quantity.measure, series.points
+    return abs(measure.loss(points[0].value, points[-1].value)) if measure.judged else 0
+
+
+def _extents(series: list[Series]) -> list[str]:
+    latest = {one.quantity.name: one for one in sorted(series, key=lambda s: s.points[-1].run)}
+    return list(map(_extent, latest.values()))
 
 
 def _extent(series: Series) -> str:
@@ -62,6 +80,7 @@ def _extent(series: Series) -> str:
 
 def _worth_drawing(series: list[Series]) -> list[Series]:
     """The gate's first judged quantity, and any other that moved. Flat lines would hide it."""
+    series = [one for one in series if len(one.points) > 1] or series
     series = [one for one in series if one.quantity.measure.judged] or series
     moved = {one.quantity.name for one in series if len({p.value for p in one.points}) > 1}
     return [one for one in series if one.quantity.name in moved | {series[0].quantity.name}]

@@ -39,11 +39,11 @@ _MARKS: dict[str, tuple[str, Style]] = {
 
 def mail(run: RunRecord) -> Document:
     """An inconclusive gate gets its account only if it cost the green."""
-    conclusion, gates = conclude(run), gate_table.notable(run.gates, ROWS)
-    decisive = set(conclusion.gates)
+    decisive = set(conclude(run).gates)
+    gates = gate_table.notable(run.gates, ROWS, lambda gate: gate.name in decisive)
     return [
         *_opening(run),
-        *gate_table.table(gates if conclusion.code else gates[:ROWS]),
+        *gate_table.table(gates),
         Items(first_notes(run, NOTES, "the HTML report has them")),
         *_accounts(
             [gate for gate in run.gates if gate.verdict == "error" or gate.name in decisive]

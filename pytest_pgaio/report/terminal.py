@@ -30,7 +30,9 @@ def summary(
 
 
 def _gates(run: RunRecord, verbose: bool) -> Iterator[Block]:
-    gates = run.gates if verbose else gate_table.notable(run.gates, ROWS)
+    gates = gate_table.notable(
+        run.gates, ROWS, lambda gate: verbose or gate.verdict in verdict.STYLES
+    )
     yield from gate_table.table(gates)
     if hidden := len(run.gates) - len(gates):
         more = f"and {hidden} more that passed or were skipped; pytest -v lists them"

@@ -30,6 +30,7 @@ from records import (
 from pytest_pgaio.cli import main
 from pytest_pgaio.history.study import study
 from pytest_pgaio.record.run import read_record
+from pytest_pgaio.report import history_chart
 from pytest_pgaio.verdict.levels import noisy_levels
 
 
@@ -383,3 +384,15 @@ def test_the_page_has_a_chart_for_each_gate_and_keeps_names_as_text(tmp_path, hi
     assert page.count("<svg") == 3
     assert f"step at commit {short(2)}" in page
     assert ("<script" in page, "&lt;script" in page, "default-src 'none'" in page) == (0, 1, 1)
+
+
+def test_of_many_gates_those_that_moved_most_are_drawn_and_the_others_listed(
+    tmp_path, history, monkeypatch
+):
+    monkeypatch.setattr(history_chart, "MOST_CHARTS", 1)
+    for n in range(2):
+        write(tmp_path, n, counted(grown=0.5 * n), counters(reads=100 + 4 * n))
+    history("-o", tmp_path / "page.html")
+    charts, _, table = (tmp_path / "page.html").read_text().partition("gates that moved less")
+    assert (charts.count("<svg"), COUNTERS in charts) == (1, True)
+    assert "instructions: 1,000,000 -&gt; 1,005,000" in table

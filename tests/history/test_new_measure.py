@@ -42,6 +42,7 @@ def test_it_is_stored(tmp_path):
 
 def test_a_comparison_shows_it():
     run = read_record(COMPARISON)
-    for side in run.gates[0].sides.values():
-        side.counts["hits"] = 4321
-    assert render(run, "html").count("4,321") == 2
+    for side, hits in zip(run.gates[0].sides.values(), (4321, 1234), strict=True):
+        side.counts["hits"] = hits
+    page = render(run, "html")
+    assert ("4,321" in page, "1,234" in page) == (True, True)

@@ -79,7 +79,7 @@ def test_a_passing_report_is_one_screen(green):
     assert len(render(green, "text").splitlines()) <= 28
     for gate in green.gates[2:20:3]:
         gate.verdict, gate.findings = "inconclusive", []
-    assert len(render(green, "text").splitlines()) <= 36
+    assert len(render(green, "text").splitlines()) <= 32
 
 
 @pytest.mark.parametrize("form", FORMS)
