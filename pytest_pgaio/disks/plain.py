@@ -4,15 +4,16 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import psutil
 
-from ..options.storage import DiskSpec
+from ..options.storage import DiskSpec, Storage
 from ..record.delay import Delay
 from ..system.cache import Cache
-from ..system.errors import PgaioError
+from ..system.errors import PgaioError, Unavailable
 from . import probe
 
 if TYPE_CHECKING:
@@ -50,6 +51,12 @@ class Disk:
 
     def admit(self, cluster: Path, server: Processes) -> None:
         """Called when a server has started on a cluster that `copy` made."""
+
+    def limited_after(
+        self, seconds: float, cluster: Path, storage: Storage
+    ) -> AbstractContextManager[None]:
+        """So far into the block, the cluster gets other limits until its end."""
+        raise Unavailable("this server's disk has no limits to change")
 
     def probe(
         self,

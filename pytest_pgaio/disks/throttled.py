@@ -1,6 +1,9 @@
 """A disk with rate limits and a memory cap. Each cluster has its own, as each server would."""
 
 import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..options.storage import Storage
@@ -50,6 +53,18 @@ class Throttled(Disk):
         rate = storage.mbps * 2**20 if storage and storage.mbps else None
         device = (block_device(self.path) / "dev").read_text().strip()
         self._cgroup(cluster).limit_io(device, iops, rate)
+
+    @contextmanager
+    def limited_after(self, seconds: float, cluster: Path, storage: Storage) -> Iterator[None]:
+        self.prove(storage)
+        timer = threading.Timer(seconds, self.limit, [cluster, storage])
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+            self.limit(cluster, self.spec.storage)
 
     def prove(self, storage: Storage) -> None:
         """Push past each limit, on a file that was copied as a cluster is.

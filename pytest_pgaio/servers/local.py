@@ -15,22 +15,20 @@ from psycopg.sql import SQL, Identifier
 
 from ..system.errors import (
     BadFile,
-    BuildFault,
     Lacking,
-    OverLimit,
     PgaioError,
     Unavailable,
     Undecided,
-    tail,
 )
 from . import pagecache, reaper
-from .availability import NO_LOCKED_MEMORY, io_uring_cause, is_over_a_limit, raise_soft_limits
-from .base import POLL as POLL
-from .base import Rows, Server
+from .availability import NO_LOCKED_MEMORY, raise_soft_limits
+from .base import POLL, Rows, Server
+from .faults import explained
 from .launch import Launch as Launch
 from .node import make_node
 from .settings import configuration, read_back, render
 from .tables import family
+from .workers import WorkerPool, running_workers
 from .workspace import Workspace
 
 CHANGED = "changed"
@@ -55,7 +53,7 @@ class LocalServer(Server):
         self._changes: dict[str, str] = {}
         self._log_start = 0
         self._started = False
-        self._worker_pids: list[int] = []
+        self._pool = WorkerPool()
         self._frozen: list[int] = []
 
     def local(self, need: str) -> "LocalServer":
@@ -103,7 +101,8 @@ class LocalServer(Server):
                 cause = f"the postmaster died: {cause}"
             if expired.is_set():
                 cause = f"no answer within {self.timeout:g} s; --pgaio-timeout allows more"
-            raise self._with_log(cause) from None
+            log, started = self.log_text(), self._started
+            raise explained(cause, log, self.launch, self.workspace, started=started) from None
         finally:
             watchdog.cancel()
 
@@ -132,13 +131,7 @@ class LocalServer(Server):
                 os.kill(self._frozen.pop(), signal.SIGCONT)
 
     def io_workers(self) -> list[psutil.Process]:
-        if not self.elastic:
-            return [psutil.Process(pid) for pid in self._worker_pids]
-        workers = []
-        for pid in self._running_workers():
-            with suppress(psutil.NoSuchProcess):
-                workers.append(psutil.Process(pid))
-        return workers
+        return running_workers(self) if self.elastic else list(self._pool.fixed)
 
     def processes(self) -> Iterator[psutil.Process]:
         """Children are listed after the postmaster has been dealt with, so none slips through."""
@@ -198,8 +191,8 @@ class LocalServer(Server):
         self._check_program()
         self._confine()
         self.settings = read_back(self, wanted)
-        if self.settings.get("io_method") == "worker":
-            self._await_workers()
+        self._pool = WorkerPool.started(self, self.settings)
+        self.elastic = self._pool.elastic
 
     def restart(self, settings: Mapping[str, str] | None = None) -> None:
         """Stop cleanly and start. `settings` go over all others until the next restart."""
@@ -271,25 +264,6 @@ class LocalServer(Server):
         if self.launch.disk:
             self.launch.disk.admit(self.data, self.processes)
 
-    def _await_workers(self) -> None:
-        fewest, most = (
-            int(self.settings.get(name) or self.settings["io_workers"])
-            for name in ("io_min_workers", "io_max_workers")
-        )
-        self.elastic = fewest < most
-        patience = time.monotonic() + 10
-        while not fewest <= len(pids := self._running_workers()) <= most:
-            if time.monotonic() > patience:
-                expected = f"{fewest} to {most}" if self.elastic else fewest
-                raise PgaioError(f"expected {expected} I/O workers, but {len(pids)} are running")
-            time.sleep(POLL)
-        # In an elastic pool, a worker that is gone has not died.
-        self._worker_pids = [] if self.elastic else pids
-
-    def _running_workers(self) -> list[int]:
-        query = "SELECT pid FROM pg_stat_get_activity(NULL) WHERE backend_type = 'io worker'"
-        return sorted(pid for (pid,) in self.sql(query))
-
     def _start_postmaster(self) -> None:
         """The rings of a stopped server hold locked memory until the kernel frees them."""
         self._spawn()
@@ -334,8 +308,7 @@ class LocalServer(Server):
         self.drop_standby()
         self.thaw()
         self.disconnect()
-        standing = map(psutil.Process, self._worker_pids)
-        if not all(map(reaper.is_alive, [self.postmaster, *standing])):
+        if not all(map(reaper.is_alive, [self.postmaster, *self._pool.fixed])):
             raise PgaioError("the server or one of its I/O workers died")
         self._end(signal.SIGINT)
         if "abnormal database system shutdown" in (log := self.log_text()) or "PANIC" in log:
@@ -355,17 +328,3 @@ class LocalServer(Server):
             file.seek(max(self._log_start, file.seek(0, os.SEEK_END) - 2**16))
             return file.read().decode(errors="replace")
         return ""
-
-    def _with_log(self, cause: str) -> PgaioError:
-        if self.workspace.free_bytes() < 2**24:
-            cause += f"\nthe disk of {self.workspace.path.parent} is full; see --pgaio-datadir"
-        if self.launch.setup.method == "io_uring" and (why := io_uring_cause(self.log_text())):
-            cause += f": {why}"
-        if not self._started and self.launch.is_large and is_over_a_limit(self.log_text()):
-            many = self.launch.settings["max_connections"]
-            lack = f"this machine's limits do not allow {many} connections: {cause}"
-            return OverLimit(lack, self.launch.build.info.digest)
-        text = f"{self.launch.setup}: {cause}\n  server log:\n{tail(self.log_text())}"
-        if not self._started:
-            return BuildFault(text, self.launch.build.info.digest)
-        return PgaioError(text)

@@ -1,9 +1,7 @@
 """pgbench's TPC-B, as a throughput or as a series that may collapse."""
 
-import threading
 from dataclasses import dataclass, replace
 
-from ..disks.throttled import Throttled
 from ..options.storage import DiskSpec, Storage, parse_storage
 from ..servers import statistics
 from ..servers.base import Server
@@ -77,15 +75,8 @@ class SustainedTpcb(Tpcb):
         if not self.credit_ends:
             return super().run(server)
         local = server.local("a limit on storage")
-        disk, storage = local.launch.disk, parse_storage(self.credit_ends)
-        if not isinstance(disk, Throttled):
+        disk = local.launch.disk
+        if not disk:
             raise Unavailable("this server's disk has no limits to change")
-        disk.prove(storage)
-        halfway = threading.Timer(self.duration / 2, disk.limit, [local.data, storage])
-        halfway.start()
-        try:
+        with disk.limited_after(self.duration / 2, local.data, parse_storage(self.credit_ends)):
             return super().run(server)
-        finally:
-            halfway.cancel()
-            halfway.join()
-            disk.limit(local.data, disk.spec.storage)

@@ -1,9 +1,9 @@
 """What 19 does differently, on an 18 server."""
 
-import signal
 import threading
 from dataclasses import replace
 
+import psutil
 import pytest
 from helpers import SIZES, SUITE, arm, wait_until
 from simulation import BUILD, OTHER_BUILD, Machine, run_gate
@@ -89,22 +89,23 @@ def test_auto_leaves_the_pool_to_the_server_and_a_number_pins_it(stock):
     assert dict(pinned.items() - auto.items()) == {"io_min_workers": "5", "io_max_workers": "5"}
 
 
-def test_the_bytes_of_workers_that_come_and_go_are_all_counted(hosts):
-    scan = arm(hosts, api.Scan())
+@pytest.mark.parametrize(("kind", "share"), [("seq", 1), ("index", 0)])
+def test_new_workers_count_in_a_pools_share_and_backends_that_exit_do_not(hosts, kind, share):
+    """On 18, an index scan makes its own reads."""
+    scan = arm(hosts, api.Scan(kind, selectivity=20))
     with hosts.local.serving(scan) as server:
-        server.elastic, server._worker_pids = True, []
+        server.elastic = True
         scan.workload.reset(server)
         before = statistics.reading(server)
         resize_pool(server, 8)
         wait_until(lambda: len(server.io_workers()) == 8)
-        scan.workload.execute(server)
-        # The first workers do most of the reading, and the server replaces those that exit.
-        for worker in server.io_workers():
-            worker.send_signal(signal.SIGINT)
-            wait_until(lambda worker=worker: not worker.is_running())
-        resize_pool(server, 1)
-        wait_until(lambda: len(server.io_workers()) == 1)
-        assert statistics.since(server, before)["worker share"] > 0.95
+        with server.connect() as other:
+            backend = psutil.Process(other.info.backend_pid)
+            for name, value in scan.workload.session_settings().items():
+                other.execute("SELECT set_config(%s, %s, false)", [name, value])
+            other.execute(scan.workload.statement())
+        wait_until(lambda: not backend.is_running())
+        assert statistics.since(server, before)["worker share"] == pytest.approx(share, abs=0.15)
 
 
 def test_cold_scans_see_whether_the_pool_grows(hosts, monkeypatch):
