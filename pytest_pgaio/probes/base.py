@@ -1,6 +1,7 @@
 """What a probe is, and what the probes of one run give together."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -21,6 +22,11 @@ class Probe:
 
     def suits(self, workload: Workload) -> bool:
         return True
+
+    @contextmanager
+    def serving(self) -> Iterator[Mapping[str, str]]:
+        """Surrounds the server's whole life, and gives variables for its environment."""
+        yield {}
 
     def before(self, workload: Workload, server: Server) -> Mapping[str, float]:
         """Running totals ahead of the run, which are subtracted from what `take` finds."""

@@ -10,7 +10,7 @@ from .base import Figures, Probe
 
 MIXED_PAGES = 4096
 """Only the start of a table is mixed, so that it fits in shared buffers at any size."""
-FIRST_USER_FILE = 16384
+FIRST_USER_OID = 16384
 
 
 class TakenBuffers(Probe):
@@ -21,9 +21,12 @@ class TakenBuffers(Probe):
         return workload.writes or isinstance(workload, Reader)
 
     def take(self, workload: Workload, server: Server) -> Figures:
-        if isinstance(workload, Reader) and (tables := workload.tables_on(server)):
-            return {Metric.BUFFERS_TAKEN: buffers.taken(server, tables)}
-        return {Metric.BUFFERS_TAKEN: _of_users_tables(server)} if workload.writes else {}
+        tables = workload.tables_on(server) if isinstance(workload, Reader) else ()
+        # Listing the buffers takes memory, which would hide what the workload's backend needs.
+        with server.other_session():
+            if tables:
+                return {Metric.BUFFERS_TAKEN: buffers.taken(server, tables)}
+            return {Metric.BUFFERS_TAKEN: _of_users_tables(server)} if workload.writes else {}
 
 
 class DirtyBuffers(Probe):
@@ -63,8 +66,8 @@ class LookAhead(Probe):
 def _of_users_tables(server: Server) -> int:
     """Catalogs are left out, since the probes' own statements read them."""
     server.add_extension("pg_buffercache")
-    query = "SELECT count(*) FROM pg_buffercache WHERE relfilenode >= %s"
-    return int(server.sql(query, [FIRST_USER_FILE])[0][0])
+    query = "SELECT count(*) FROM pg_buffercache WHERE greatest(relfilenode, reldatabase) >= %s"
+    return int(server.sql(query, [FIRST_USER_OID])[0][0])
 
 
 def _pins_after(server: Server, query: str, *moves: int) -> list[int]:

@@ -1,6 +1,7 @@
 """One run on an ordinary server, with the probes that are too intrusive for a timed sample."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -12,7 +13,7 @@ from ..servers.base import Server
 from ..servers.host import Host, Variant
 from ..system.errors import Unavailable
 from ..workloads.base import Workload
-from .base import CountResult, Figures, add_figures
+from .base import CountResult, Figures, Probe, add_figures
 from .table import PROBES
 
 
@@ -21,13 +22,14 @@ def observe(host: Host, variant: Variant) -> CountResult:
     figures: dict[str, float | Mapping[str, int]] = {}
     lacking: list[str] = []
     quiet = writes.QUIET if variant.workload.writes else {}
-    probed = replace(
-        variant,
-        defaults={**quiet, **variant.defaults},
-        timed=False,
-        probe=partial(_run, figures, lacking),
-    )
-    ((sample, settings, _),) = host.sample([probed])
+    probes = [probe for probe in PROBES if probe.suits(variant.workload)]
+    with ExitStack() as stack:
+        env = dict(variant.env)
+        for probe in probes:
+            env |= stack.enter_context(probe.serving())
+        run, defaults = partial(_run, probes, figures, lacking), {**quiet, **variant.defaults}
+        probed = replace(variant, defaults=defaults, timed=False, probe=run, env=env)
+        ((sample, settings, _),) = host.sample([probed])
     figures |= _reported(sample)
     counts = Counts()
     exact = (name for name, row in MEASURES.items() if row.exact)
@@ -36,13 +38,14 @@ def observe(host: Host, variant: Variant) -> CountResult:
 
 
 def _run(
+    probes: list[Probe],
     figures: dict[str, float | Mapping[str, int]],
     lacking: list[str],
     workload: Workload,
     server: Server,
 ) -> Sample:
     started = []
-    for probe in (probe for probe in PROBES if probe.suits(workload)):
+    for probe in probes:
         try:
             started.append((probe, probe.before(workload, server)))
         except Unavailable as cause:

@@ -104,6 +104,13 @@ def _look_ahead(name: str, meaning: str) -> Measure:
     return Measure(name, meaning, 0.1, 2, more_is_worse=False, raced=True)
 
 
+def _memory(name: str, meaning: str, absolute: int) -> Measure:
+    """Timing decides which I/O workers get work, and so memory."""
+    return Measure(
+        name, meaning, 0.1, absolute, unit="bytes", noise=1, raced=True, shows_work=False
+    )
+
+
 def _writing(name: str, meaning: str, relative: float = 0.05, absolute: float = 8) -> Measure:
     return Measure(name, meaning, relative, absolute, noise=0.5, put_off_as=Metric.DIRTY_BUFFERS)
 
@@ -150,6 +157,8 @@ _ROWS = (
         "blocks prefetched in recovery", "Replay waits for its reads", 0.1, 8, more_is_worse=False
     ),
     Measure("shared memory", "More shared memory is allocated", 0.05, 2**16, unit="bytes"),
+    _memory(Metric.PEAK_MEMORY, "A process needs more memory", 2**19),
+    _memory(Metric.MEMORY_GROWTH, "Memory grows with the work, as from a leak", 96 * 2**10),
     # Under callgrind.
     Measure(Metric.INSTRUCTIONS, "", 0.02, 1, noise=0.1, reported=0.25),
     Measure(Metric.SYSTEM_CALLS, "", 0.05, 8, noise=0.5, put_off_as=Metric.DIRTY_BUFFERS),

@@ -73,6 +73,16 @@ class Server:
             self._sessions[name] = self.connect()
         return self._sessions[name]
 
+    @contextmanager
+    def other_session(self) -> Iterator[None]:
+        """Within the block, `sql` leaves the standing session's backend as it is."""
+        standing, self._sessions[""] = self.session, self.connect()
+        try:
+            yield
+        finally:
+            self.session.close()
+            self._sessions[""] = standing
+
     def sql(self, query: str | bytes | SQL | Composed, parameters: Params | None = None) -> Rows:
         """Run a statement in the server's standing session and return its rows."""
         if self.transcript is not None:

@@ -39,6 +39,8 @@ class Variant:
     """Runs the workload in place of a plain `run`, to count more. It needs a server of our own."""
     runs: int = 1
     """A sample is the mean of this many runs on one server, which take turns with the others'."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Further variables for the server's environment."""
 
 
 class Taken(NamedTuple):

@@ -21,6 +21,7 @@ class Launch:
     disk: Disk | None = None
     new_cluster: Callable[[], Path] | None = field(default=None, compare=False, repr=False)
     """Makes another copy of the data as it was loaded."""
+    env: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def is_large(self) -> bool:

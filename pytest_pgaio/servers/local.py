@@ -48,7 +48,7 @@ class LocalServer(Server):
         self.data = folder / "data"
         self.log = folder / "logs" / "postgresql.log"
         self.settings: dict[str, str] = {}
-        self._node = make_node(workspace, launch.build, folder)
+        self._node = make_node(workspace, launch.build, folder, *launch.env.items())
         self.standby: LocalServer | None = None
         self._changes: dict[str, str] = {}
         self._log_start = 0

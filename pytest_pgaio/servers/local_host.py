@@ -87,6 +87,7 @@ class LocalHost(Host):
             workload.one_core,
             disk,
             partial(self.clusters.copy, variant.build, data, disk),
+            variant.env,
         )
 
     def release(self, gate: str) -> None:

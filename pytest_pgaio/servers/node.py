@@ -17,13 +17,15 @@ _importing = threading.Lock()
 
 
 @lru_cache(maxsize=128)
-def make_node(workspace: Workspace, build: Build, folder: Path) -> Any:
+def make_node(workspace: Workspace, build: Build, folder: Path, *env: tuple[str, str]) -> Any:
     """Cached, because each new node runs `postgres --version`."""
     with _importing:
         testgres = sys.modules.get("testgres") or _import_testgres(workspace)
 
     def run(command: Sequence[str], **_: object) -> Any:
-        output = workspace.run(command, env=build.env, cwd=folder, owner=workspace.owner)
+        output = workspace.run(
+            command, env=build.env | dict(env), cwd=folder, owner=workspace.owner
+        )
         return testgres.operations.os_ops.OsCommandResult(command, 0, output, "")
 
     operations = testgres.LocalOperations()

@@ -1,61 +1,38 @@
+"""The probes of counter gates, on real servers."""
+
 import re
 import resource
 import subprocess
 import sys
 from dataclasses import replace
 
-import pytest
-from helpers import SIZES, arm
-from pytest_pgaio.kinds import KINDS
-from pytest_pgaio.kinds.counters import checks
-from pytest_pgaio.kinds.counters.probes import counted
+from helpers import arm
+from simulation import run_gate
 
 import pytest_pgaio as api
-from pytest_pgaio.record.entry import Entry
-from pytest_pgaio.run.answers import Answers
-from pytest_pgaio.run.case import Case, Terms
-from pytest_pgaio.run.plan import Plan
-from pytest_pgaio.run.task import Label, judged
-from pytest_pgaio.servers.host import Taken
+from pytest_pgaio.builds.build import Build
+from pytest_pgaio.probes.counting import observe
 from pytest_pgaio.servers.local import LocalServer
 from pytest_pgaio.servers.settings import Setup
-from pytest_pgaio.verdict.policy import Policy
+from pytest_pgaio.verdict.counts import compare
+from pytest_pgaio.verdict.wording import change_sentence
 
 AHEAD = ["look-ahead at the first row", "look-ahead half-way", "look-ahead through hits and misses"]
 # Over a quarter of the usual shared buffers, so it goes through a ring.
 RINGED = api.Scan(megabytes=72)
 
 
-def count(hosts, workload, method="worker"):
-    variant = replace(arm(hosts, workload, method), timed=False, probe=counted)
-    return checks.steady([hosts.sample(variant)])
+def count(hosts, workload, method="worker", **settings):
+    return observe(hosts.local, arm(hosts, replace(workload, settings=settings), method)).counts
 
 
-def run_gate(host, build, workload, *, stored=None, reference=None, kind="counter", **plan):
-    """The gate's record after all the rounds that it asks for."""
-    plan = Plan(kind, workload.sized(SIZES), plan.pop("setup", Setup.named("worker")), **plan)
-    entry = stored and Entry(gate="g", parameters={}, build=build.info.digest, counters=stored)
-    case = Case("g", plan, host, build, reference, Terms(max_pairs=2), Answers(), entry)
-    experiment = KINDS[kind].experiment(case)
-    while experiment.standing():
-        experiment.step()
-    return judged(Label("g", "g", kind, ""), experiment.evidence(), Policy())
-
-
-class Replay:
-    """A host that gives each side its recorded values of one counter in turn."""
-
-    def __init__(self, name, settings, **sides):
-        self.name, self.settings = name, settings
-        self.sides = {side: iter(values) for side, values in sides.items()}
-
-    def sample(self, variants):
-        metrics = ({self.name: next(self.sides[variant.name])} for variant in variants)
-        return [Taken(api.Sample(cost=1, metrics=found), self.settings, None) for found in metrics]
+def failures(old, new):
+    changes = compare([old], [new])
+    return {one.measure: change_sentence(one) for one in changes if one.outcome == "fail"}
 
 
 def test_look_ahead_and_the_ring_are_the_same_under_every_method(hosts, io_uring):
-    found = [count(hosts, RINGED, method) for method in ("sync", "worker", "io_uring")]
+    found = [count(hosts, RINGED, method).totals for method in ("sync", "worker", "io_uring")]
     first, half_way, mixed = (found[0][name] for name in AHEAD)
     # Sixteen reads of sixteen pages are in flight, and the ring is a little larger.
     assert first <= 4 < 100 < mixed < 256 <= half_way < found[0]["buffers taken"] < 320
@@ -64,83 +41,60 @@ def test_look_ahead_and_the_ring_are_the_same_under_every_method(hosts, io_uring
 
 
 def test_less_look_ahead_and_leaving_the_ring_fail_and_say_why(hosts):
-    stored = count(hosts, RINGED)
-
-    def outcome(**settings):
-        gate = run_gate(
-            hosts.local, hosts.subject, replace(RINGED, settings=settings), stored=stored
-        )
-        return gate.verdict, len(gate.first), KINDS["counter"].explain(gate).lead
-
-    assert outcome() == ("pass", 1, "")
-    assert outcome(effective_io_concurrency="8") == (
-        "fail",
-        checks.MOST_RUNS,
-        "The stream looks less far ahead: look-ahead half-way 271 -> 143.",
-    )
-    verdict, runs, lead = outcome(shared_buffers="512MB")
-    assert (verdict, runs) == ("fail", checks.RUNS)
-    assert re.search(r"leaves its ring: buffers taken 2\d\d -> 9,2\d\d", lead)
+    stock = count(hosts, RINGED)
+    assert not failures(stock, count(hosts, RINGED))
+    shallow = failures(stock, count(hosts, RINGED, effective_io_concurrency="8"))
+    assert shallow["look-ahead half-way"] == "look-ahead half-way 271 -> 143"
+    ringless = failures(stock, count(hosts, RINGED, shared_buffers="512MB"))
+    assert re.fullmatch(r"buffers taken 2\d\d -> 9,2\d\d", ringless["buffers taken"])
 
 
-def test_writes_repeat_and_show_more_wal_and_more_evictions(hosts):
+def test_writes_show_more_wal_and_more_evictions(hosts):
     tpcb = api.Tpcb(1, scale=1, buffers_mb=4, transactions=300, duration=0)
-    stored = run_gate(hosts.local, hosts.subject, tpcb).steady_counters
-    assert stored.keys() == {"writes", "extends", "WAL bytes"}
-    smaller = run_gate(hosts.local, hosts.subject, replace(tpcb, buffers_mb=1), stored=stored)
-    assert [check.name for check in smaller.counters if check.outcome == "worse"] == ["writes"]
-    lean = count(hosts, replace(tpcb, settings={"full_page_writes": "off"}))
-    assert checks.got_worse({"WAL bytes": lean["WAL bytes"]}, stored)
+    stock = count(hosts, tpcb)
+    assert failures(stock, count(hosts, replace(tpcb, buffers_mb=1))).keys() == {"writes"}
+    assert failures(count(hosts, tpcb, full_page_writes="off"), stock).keys() == {"WAL bytes"}
 
 
-def test_the_load_counts_what_the_backends_of_pgbench_wrote(hosts):
-    found = count(hosts, api.PgbenchLoad())
-    assert found["WAL bytes"] > 10 * 2**20
-    assert found["writes"] > 500 > found["extends"] > 0
+def test_a_load_that_leaves_its_ring_takes_more_buffers_and_its_fewer_writes_are_no_gain(hosts):
+    # COPY's ring is an eighth of shared buffers at most.
+    ringed = count(hosts, api.PgbenchLoad(), shared_buffers="32MB")
+    roomy = count(hosts, api.PgbenchLoad(), shared_buffers="256MB")
+    assert ringed.totals["WAL bytes"] > 10 * 2**20
+    assert ringed.totals["writes"] > 500 > ringed.totals["extends"] > 0
+    assert "buffers taken" in failures(ringed, roomy)
+    (writes,) = (one for one in compare([ringed], [roomy]) if one.measure == "writes")
+    assert writes.after < writes.before / 2
+    assert not writes.gain
+
+
+def test_memory_that_is_kept_shows_as_growth_and_memory_that_is_freed_as_the_peak(hosts):
+    data = api.Dataset("CREATE TABLE t AS SELECT i FROM generate_series(1, 2000) i", megabytes=1)
+
+    def memory(expression):
+        return count(hosts, api.Query(f"SELECT count({expression}) FROM t", data, ["t"]))
+
+    stock = memory("i")
+    # A session never forgets a setting with a new name.
+    leaking = memory("set_config('a.b' || md5(random()::text), '', false)")
+    assert "client backend +" in failures(stock, leaking)["memory growth"]
+    hungry = memory("CASE i WHEN 1 THEN md5(repeat('x', 8000000 + i)) END")
+    assert [name for name in failures(stock, hungry) if "memory" in name] == ["peak memory"]
+
+
+def test_without_contrib_the_reads_are_counted_and_the_rest_is_named(hosts, monkeypatch):
+    monkeypatch.setattr(Build, "has_module", lambda build, name: False)
+    result = observe(hosts.local, arm(hosts, api.Scan()))
+    assert result.counts.totals["reads"] > 100
+    for measure in ("buffers taken", "memory growth", "look-ahead half-way"):
+        (sentence,) = (sentence for sentence in result.lacking if measure in sentence)
+        assert sentence.endswith("install PostgreSQL's contrib")
 
 
 def test_a_baseline_without_the_new_counters_passes_and_names_them(hosts):
     gate = run_gate(hosts.local, hosts.subject, api.Scan(), stored={"worker share": 1})
     assert (gate.verdict, gate.gaps) == ("pass", [])
-    assert "stores them: reads, buffers taken, look-ahead" in gate.notes[0]
-
-
-@pytest.mark.parametrize(
-    ("name", "reference", "subject", "verdict", "runs"),
-    [
-        ("look-ahead at the first row", [3] * 7, [32] * 7, "fail", 7),
-        ("look-ahead at the first row", [3], [5], "pass", 1),
-        ("look-ahead half-way", [271] * 7, [31, 63, 31, 31, 271], "pass", 5),
-        ("look-ahead half-way", [271, 271, 31], [31, 63, 31], "pass", 3),
-        ("look-ahead half-way", [31, 271], [271, 271], "pass", 2),
-        ("worker share", [1, 0.8], [0.85, 0.7], "pass", 2),
-        ("worker share", [1, 0.8, 0.9] * 3, [0, 0.1, 0.3] * 3, "fail", 7),
-        ("reads", [100] * 3, [200] * 3, "fail", 3),
-        ("reads", [100, 150, 120, 210], [200, 220, 230, 200], "inconclusive", 4),
-    ],
-)
-def test_a_count_that_timing_moves_fails_only_if_every_run_is_worse(
-    stock, name, reference, subject, verdict, runs
-):
-    host = Replay(name, {}, subject=subject, reference=reference)
-    gate = run_gate(host, stock, api.Scan(), reference=stock)
-    assert (gate.verdict, len(gate.first)) == (verdict, runs)
-    assert not any(check.outcome == "better" for check in gate.counters)
-
-
-@pytest.mark.parametrize(
-    ("settings", "share", "verdict"),
-    [
-        ({"io_workers": "3"}, 0.7, "fail"),
-        ({"io_min_workers": "2"}, 0.7, "pass"),
-        ({"io_min_workers": "2"}, 0.05, "fail"),
-    ],
-)
-def test_a_stored_share_is_held_loosely_only_where_the_queue_can_be_busy(
-    stock, settings, share, verdict
-):
-    host = Replay("worker share", settings, subject=[share] * 7)
-    assert run_gate(host, stock, api.Scan(), stored={"worker share": 1}).verdict == verdict
+    assert re.search("stores them: reads, .*buffers taken, look-ahead", gate.notes[0])
 
 
 def test_a_thousand_connections_are_skipped_where_a_hard_limit_is_too_low(project, io_uring):
