@@ -13,6 +13,7 @@ from .build import Build, compiler_options, digest_of, load, pg_config, seal
 
 RELEASES = {"17": "17.10", "18": "18.6"}
 TOOLS = {"fio": "3.41", "actionlint": "1.7.12", "libfuse3": "3.18.2", "valgrind": "3.27.1"}
+TOOLS |= {"gcc": "14"}
 TOOLS |= {"binutils": "2.46.1"}
 DEADLINE = 600
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from ..builds.build import Build, digest_of
+from ..builds.build import digest_of
 from ..record.measures import MEASURES
 from ..servers.host import Variant
 from ..servers.local_host import LocalHost
@@ -69,6 +69,7 @@ class Counting:
         self._found: Valgrind | Unavailable | None = None
 
     def valgrind(self) -> Valgrind:
+        """Raises Unavailable where it cannot run."""
         with self._lock:
             try:
                 resources = self.host.resources
@@ -78,14 +79,6 @@ class Counting:
         if isinstance(self._found, Unavailable):
             raise Unavailable(str(self._found))
         return self._found
-
-    def unavailable(self, build: Build) -> str | None:
-        """Why nothing can be counted here. A fault of the build itself shows only in `count`."""
-        try:
-            self.valgrind()
-        except Unavailable as error:
-            return str(error)
-        return None
 
     def expect(self, variant: Variant) -> None:
         """Say in advance what will be counted, so that no server has to start twice."""
