@@ -19,6 +19,9 @@ inputs:
   args:
     description: More options for pytest, quoted as in a shell.
     default: ""
+  search:
+    description: Seconds for pgaio search, after the gates of the first shard. By default, none.
+    default: ""
   artifact:
     description: The name of the artifact with the record, the reports and the server logs.
     default: pgaio-results
@@ -69,6 +72,7 @@ runs:
         PROFILE: ${{ inputs.profile }}
         SHARD: ${{ inputs.shard }}
         ARGS: ${{ inputs.args }}
+        SEARCH: ${{ inputs.search }}
         WARM: ${{ inputs.warm-cache || github.ref_name == github.event.repository.default_branch }}
       run: |
         export PGAIO_CACHE="$RUNNER_TEMP/pgaio-cache" PGAIO_CACHE_LIMIT_MB=2000
@@ -78,7 +82,7 @@ runs:
         [ "$WARM" != true ] || warm=(--warm-cache)
         "$RUNNER_TEMP/pgaio-venv/bin/pgaio" ci "${warm[@]}" --source="$SOURCE" --upstream="$UPSTREAM" \
           --base="$BASE" --profile="$PROFILE" --shard="$SHARD" --args="$ARGS" \
-          --output="$RUNNER_TEMP/pgaio-results"
+          --search="$SEARCH" --output="$RUNNER_TEMP/pgaio-results"
     - uses: actions/cache/save@v5
       # Other events run in the default branch's scope, whoever's code they check out.
       if: >-

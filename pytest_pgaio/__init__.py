@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from .workloads.sessions import ConnectionChurn as ConnectionChurn
     from .workloads.shared_memory import SharedMemory as SharedMemory
     from .workloads.standby import Standby as Standby
+    from .workloads.steps import SqlSteps as SqlSteps
     from .workloads.tpcb import SustainedTpcb as SustainedTpcb
     from .workloads.tpcb import Tpcb as Tpcb
 
@@ -61,6 +62,7 @@ _HOMES = {
     "Setup": "servers.settings",
     "SharedMemory": "workloads.shared_memory",
     "Standby": "workloads.standby",
+    "SqlSteps": "workloads.steps",
     "SustainedTpcb": "workloads.tpcb",
     "Tpcb": "workloads.tpcb",
     "Workload": "workloads.base",

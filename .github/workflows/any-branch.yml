@@ -18,6 +18,8 @@ on:
         default: "1"
       args:
         description: More options for pytest
+      search:
+        description: Seconds to search for the worst case
 permissions:
   contents: read
 jobs:
@@ -29,3 +31,4 @@ jobs:
       profile: ${{ inputs.profile }}
       shards: ${{ inputs.shards }}
       args: ${{ inputs.args }}
+      search: ${{ inputs.search }}

@@ -27,6 +27,10 @@ on:
       args:
         type: string
         default: ""
+      search:
+        description: Seconds for pgaio search, after the gates.
+        type: string
+        default: ""
     secrets:
       pgaio-token:
         description: A token that can read pytest-pgaio, if your copy of it is private.
@@ -85,6 +89,7 @@ jobs:
           profile: ${{ inputs.profile }}
           shard: ${{ matrix.shard }}/${{ inputs.shards }}
           args: ${{ inputs.args }}
+          search: ${{ inputs.search }}
           artifact: ${{ inputs.shards == '1' && 'pgaio-results' || format('pgaio-shard-{0}', matrix.shard) }}
           # A ref that was asked for by name must hold a patch.
           warm-cache: ${{ inputs.ref && 'false' || '' }}

@@ -23,10 +23,14 @@ from . import (
     measuring,
     merge,
     report,
+    search,
 )
 
 USAGE_ERROR = 4
-COMMANDS = (doctor, compare, report, diff, history, advise, fio, merge, bisect, cache, ci, comment)
+COMMANDS = (
+    *(doctor, search, compare, report, diff, history),
+    *(advise, fio, merge, bisect, cache, ci, comment),
+)
 EXAMPLES = """\
 pytest runs the gates:
   pytest --pyargs pytest_pgaio.suite --io-method=all --pgaio-source ~/postgresql

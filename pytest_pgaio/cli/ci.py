@@ -11,6 +11,7 @@ from pathlib import Path
 from ..builds.checkout import Checkout
 from ..builds.source import compile_tree
 from ..history import baselines as store
+from ..options.values import positive
 from ..record.build import BuildInfo
 from ..record.run import read_record
 from ..report import annotations, markdown
@@ -36,6 +37,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profile", default="quick")
     parser.add_argument("--shard", default="", metavar="I/N")
     parser.add_argument("--args", default="", help="more options for pytest, quoted as in a shell")
+    parser.add_argument("--search", default="", metavar="SECONDS", help="then run pgaio search")
     parser.add_argument(
         "--warm-cache",
         action="store_true",
@@ -50,6 +52,10 @@ def run(given: argparse.Namespace) -> int:
     record.unlink(missing_ok=True)
     try:
         extra = split_args(given.args)
+        if given.search:
+            positive(given.search, "--search")
+            if given.base == "none":
+                raise PgaioError("--search needs a base to compare with, and --base is none")
         checkout = Checkout.at(given.source.absolute())
         base = given.base
         if base != "none":
@@ -80,6 +86,23 @@ def run(given: argparse.Namespace) -> int:
         return 1
     sys.stderr.write(done.stderr)
     publish_on_github(read_record(record))
+    searches = given.search and given.shard.partition("/")[0] in ("", "1")
+    if searches and _search(checkout, base, given.search, output):
+        return 1
+    return done.returncode
+
+
+def _search(checkout: Checkout, base: str, seconds: str, output: Path) -> int:
+    record = output / "search.json"
+    record.unlink(missing_ok=True)
+    options = {"source": checkout.path, "build": base, "time-limit": seconds, "json": record}
+    options |= {"output": output / "search.html", "save": output / "found"}
+    command = [sys.executable, "-m", "pytest_pgaio.cli", "search"]
+    command += [f"--{name}={value}" for name, value in options.items()]
+    # Its report holds the server's words, which must not start a line of the job's log.
+    done = subprocess.run(command, cwd=output, stdout=subprocess.DEVNULL)
+    if record.exists():
+        publish_on_github(read_record(record))
     return done.returncode
 
 

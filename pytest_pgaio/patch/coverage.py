@@ -88,6 +88,7 @@ def most_added(costs: Costs, before: Counts, after: Counts) -> str:
     """The changed line that added the most instructions, as `file.c:123`, if any did much.
 
     An edited line may have made its calls before, so they count only as far as they have grown.
+    A call of another changed function does not count, or the outermost line would always win.
     """
     growth = after.totals[Metric.INSTRUCTIONS] - before.totals[Metric.INSTRUCTIONS]
     grown = Counter[tuple[str, str]]()
@@ -100,10 +101,13 @@ def most_added(costs: Costs, before: Counts, after: Counts) -> str:
     for (_, callee), cost in grown.items():
         by_anyone[callee] = max(by_anyone[callee], cost)
 
+    changed = {place.function for place in costs}
+
     def added(place: Place) -> int:
         return costs[place].own + sum(
             min(cost, max(0, grown.get((place.function, callee), by_anyone[callee])))
             for callee, cost in costs[place].calls.items()
+            if callee not in changed
         )
 
     most = max(sorted(place for place in costs if place.line), key=added, default=None)

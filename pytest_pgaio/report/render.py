@@ -1,7 +1,7 @@
 """Every report format by name."""
 
 from ..record.run import RunRecord
-from . import annotations, csv, html, markdown, run, text
+from . import annotations, csv, html, markdown, run, search, text
 from .comparison import document as comparison
 from .document import Document
 
@@ -22,4 +22,6 @@ def render(record: RunRecord, kind: str) -> str:
 def _document(record: RunRecord, kind: str) -> Document:
     if record.comparison:
         return comparison.document(record)
+    if record.search:
+        return search.document(record, kind)
     return {"text": run.mail, "markdown": run.job_summary, "html": run.page}[kind](record)

@@ -74,7 +74,7 @@ def page(run: RunRecord) -> Document:
         title = f"{facts.counted(len(quiet), 'exact gate')} that passed or had no verdict"
         blocks.append(Details(title, gate_table.table(quiet)))
     blocks += [*_accounts(gates), Items(facts.notes(run), "Notes")]
-    blocks += _patch(run.patch) if run.patch else []
+    blocks += patch_blocks(run.patch) if run.patch else []
     blocks += [*advice.section(run), *charts.sections(run), *threshold.of_run(run)]
     told = {block.name for block in blocks if isinstance(block, Details)}
     if others := [gate for gate in gates if gate.name not in told]:
@@ -141,7 +141,7 @@ def _figures(gate: GateRecord) -> Document:
     return [Figures(charts.samples(gate)), Figures(flame.flame_graph(gate.counted), wide=True)]
 
 
-def _patch(patch: Patch) -> Iterator[Block]:
+def patch_blocks(patch: Patch) -> Iterator[Block]:
     yield Heading("The patch")
     yield Paragraph(verdict.patch_sentence(patch))
     rows = [Row([one.function, one.file, f"{one.lines or ''}"]) for one in patch.not_run]

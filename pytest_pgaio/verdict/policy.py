@@ -109,7 +109,7 @@ def conclude(run: RunRecord) -> Conclusion:
         return Conclusion(1, "other failures")
     if not run.finished:
         return Conclusion(2, "unfinished")
-    if too_little := _too_little(run):
+    if not run.search and (too_little := _too_little(run)):
         # A shard may hold few gates; `pgaio merge` asks this of the whole run.
         return Conclusion(0, "left to the merge") if run.shard else too_little
     return Conclusion(0, "recorded" if run.updating else "passed")

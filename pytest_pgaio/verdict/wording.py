@@ -136,7 +136,7 @@ def change_sentence(change: Change, culprits: int = 1) -> str:
         text += " in {} runs of {}".format(*change.bad_runs)
     if named := [culprit_sentence(change.measure, one) for one in change.movers[:culprits]]:
         text += f": {'; '.join(named)}"
-    return f"{text}, most of it at {change.line}" if change.line else text
+    return f"{text}; of the changed lines, most at {change.line}" if change.line else text
 
 
 def culprit_sentence(measure: str, culprit: Culprit) -> str:

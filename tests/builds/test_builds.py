@@ -269,7 +269,7 @@ def test_with_no_base_the_commit_is_measured_alone(tmp_path, action):
 def test_the_actions_step_gates_a_shallow_clone(tree, tmp_path, action, files, code):
     git(tree, "switch", "--create", "x$(touch${IFS}owned)<b>")
     commit(tree, "Patch", **files)
-    done = action({"warm-cache": "true"})
+    done = action({"warm-cache": "true", "search": "" if code else "0.1"})
     assert done.returncode == code, done.stdout + done.stderr
     summary = (tmp_path / "summary.md").read_text()
     assert summary.startswith("## FAIL" if code else "## PASS")
@@ -277,4 +277,5 @@ def test_the_actions_step_gates_a_shallow_clone(tree, tmp_path, action, files, c
     assert done.stdout.count(f"::error title={GATE}::") == code
     results = {path.name for path in (tmp_path / "pgaio-results").rglob("*")}
     assert {"run.json", "report.html", "junit.xml", "scan_counters-seq-sync.log"} <= results
+    assert ("PASS: nothing past its bound" in summary) == ("search.html" in results) == (not code)
     assert git(tmp_path / "workspace", "status", "--porcelain") == ""

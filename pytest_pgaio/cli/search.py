@@ -1,0 +1,131 @@
+"""Look for a patch's worst case, and for its best."""
+
+import argparse
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+from ..builds.build import OLDEST_SUBJECT, Build
+from ..builds.select import choose_builds
+from ..options.table import parse_options
+from ..options.values import positive
+from ..report import render
+from ..report.facts import counted
+from ..run.context import Context
+from ..system.errors import PgaioError
+from ..system.files import write_text
+from ..system.outputs import check_outputs
+from . import measuring
+
+if TYPE_CHECKING:
+    from ..search.run import SearchRun
+
+SHARED_WITH_GATES = ("io_method", "datadir", "timeout", "logs")
+PROGRESS_SECONDS = 15
+"""Between two lines in a log, which cannot show a bar."""
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--build",
+        action="append",
+        default=[],
+        help="a bin directory, a release or a revision of --source: the old one, then the new",
+    )
+    parser.add_argument("--source", type=Path, metavar="DIR", help="PostgreSQL's source")
+    parser.add_argument(
+        "--patches",
+        action="extend",
+        nargs="+",
+        default=[],
+        type=Path,
+        metavar="PATH",
+        help="a series for --source, which is searched as a whole",
+    )
+    parser.add_argument("--time-limit", default="60", metavar="SECONDS", help="default: 60")
+    parser.add_argument("--seed", type=int, help="repeat the search that printed this seed")
+    parser.add_argument("--io-method", metavar="METHODS", help="default: all")
+    parser.add_argument("--datadir", type=Path, metavar="DIR", help="where clusters are made")
+    parser.add_argument("--timeout", metavar="SECONDS", help="after which a statement has hung")
+    parser.add_argument("--logs", type=Path, metavar="DIR", help="keep the servers' logs")
+    parser.add_argument("--json", type=Path, metavar="PATH", help="write the run record")
+    parser.add_argument("-o", "--output", type=Path, metavar="REPORT", help="HTML or text")
+    parser.add_argument("--save", type=Path, metavar="DIR", help="write scripts and gate files")
+
+
+def run(given: argparse.Namespace) -> int:
+    from ..search.run import SearchRun  # It loads Hypothesis.
+    from ..search.saving import files_of
+
+    seconds = positive(given.time_limit, "a time limit")
+    seed = secrets.randbelow(10**6) if given.seed is None else given.seed
+    typed = {name: getattr(given, name) for name in SHARED_WITH_GATES}
+    options = parse_options({name: text for name, text in typed.items() if text is not None})
+    check_outputs(
+        {"--json": given.json, "-o": given.output},
+        inputs=given.patches,
+        folders={"--logs": given.logs, "--save": given.save},
+    )
+    source = given.source and given.source.expanduser()
+    most = 0 if given.patches else 2
+    if len(given.build) > most or (len(given.build) < 2 and not source):
+        raise PgaioError("a search takes two builds; give --source, or --build OLD --build NEW")
+    with measuring.context_for(replace(options, source=source)) as context:
+        reference = _choose(context, given)
+        search = SearchRun(
+            context, measuring.command_of(given), reference, seed=seed, seconds=seconds
+        )
+        context.say(f"searching for {seconds:g} s with --seed {seed}")
+        with measuring.until_interrupted(search), _progress(search) as watch:
+            search.measure(watch)
+    record = search.record
+    for path, text in files_of(search.search, search.cases, given.save) if given.save else ():
+        write_text(path, text)
+    return measuring.finish(given, record, render.render(record, "text"))
+
+
+def _choose(context: Context, given: argparse.Namespace) -> Build:
+    """Makes the last build the subject, and returns the first."""
+    if source := context.options.source:
+        context.take_turn()  # Compiling would disturb another run's timing.
+    choices = choose_builds(context.cache, given.build, source, given.patches)
+    old, new = choices[0].build, choices[-1].build
+    for build in (old, new):
+        if build.info.major < OLDEST_SUBJECT:
+            raise PgaioError(
+                f"a search needs PostgreSQL {OLDEST_SUBJECT} or newer, got {build.info}"
+            )
+    context.subject = new
+    return old
+
+
+@contextmanager
+def _progress(search: "SearchRun") -> Iterator[Callable[[], None]]:
+    experiment, console = search.experiment, Console(stderr=True)
+    columns = BarColumn(), TextColumn("{task.description}")
+    said = time.monotonic()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("", total=search.search.time_limit)
+
+        def watch() -> None:
+            nonlocal said
+            seconds = time.monotonic() - experiment.started
+            found = counted(len(experiment.findings), "finding")
+            text = (
+                f"{seconds:.0f} s, {counted(experiment.cases, 'case')}, {found}: {experiment.doing}"
+            )
+            bar.update(task, completed=seconds, description=text)
+            if not console.is_terminal and time.monotonic() > said + PROGRESS_SECONDS:
+                said = time.monotonic()
+                search.context.say(text)
+
+        yield watch

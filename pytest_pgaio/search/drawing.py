@@ -1,0 +1,121 @@
+"""Which cases to count next. Hypothesis draws many, and those that promise most are taken."""
+
+import random
+from collections import Counter
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
+from hypothesis.configuration import set_hypothesis_home_dir
+
+from .case import CHOICES, READING, Case, ServerKind
+from .tables import makes_table
+
+DRAWN_FOR_EACH = 3
+"""How many cases are drawn for each one that is counted."""
+PARENTS = 6
+
+# Statements that only read are the quickest to count, and have the most ways to go.
+_WEIGHTED = CHOICES | {
+    "statement": CHOICES["statement"] + 3 * READING[:3] + 2 * READING[:1],
+    "scan": CHOICES["scan"] + ("seq", "index", "index", "bitmap", "bitmap"),
+    "index": CHOICES["index"] + 3 * ("btree",),
+    "limit": CHOICES["limit"] + (0, 0),
+    "dead": CHOICES["dead"] + ("no", "no", "no"),
+    "temporary": CHOICES["temporary"] + 14 * (False,),
+}
+_FIELDS = {
+    name: st.sampled_from(choices)
+    for name, choices in _WEIGHTED.items()
+    if name not in ("method", "small_buffers")
+}
+
+
+class Drawing:
+    """The same seed gives the same cases, as long as the counts say the same."""
+
+    def __init__(self, number: int, scratch: Path) -> None:
+        set_hypothesis_home_dir(scratch)
+        self._random = random.Random(number)
+        self._pairs: set[Hashable] = set()
+        self._drawn: set[Case] = set()
+        self._losses: dict[Case, float] = {}
+        self._places: dict[Case, Collection[Hashable]] = {}
+        self._runs = Counter[Hashable]()
+
+    def batch(self, size: int, servers: Sequence[ServerKind]) -> list[Case]:
+        """Half are new, and half are the best cases so far with some choices drawn anew."""
+        drawn = self._draw(size * DRAWN_FOR_EACH, servers)
+        parents, cases = self._parents(), []
+        for number in range(size):
+            candidates = drawn[number::size]
+            if parents and number % 2:
+                parent = self._random.choice(parents)
+                candidates = [self._crossed(parent, other) for other in candidates]
+            if fresh := [c for c in map(Case.valid, candidates) if c not in self._drawn]:
+                case = max(fresh, key=self._promise)
+                self._pairs |= _pairs_in(case)
+                self._drawn.add(case)
+                cases.append(case)
+        return cases
+
+    def learn(self, case: Case, loss: float, places: Collection[Hashable]) -> None:
+        """`loss` is in tolerances, and below 0 for a gain. `places` is the changed code it ran."""
+        self._losses[case], self._places[case] = loss, places
+        self._runs.update(places)
+
+    def _promise(self, case: Case) -> float:
+        """What is new in it, for the time that it takes."""
+        seconds = 6 if case.statement == "parallel" else 2 if makes_table(case) else 1
+        return (1 + len(_pairs_in(case) - self._pairs)) / seconds
+
+    def _parents(self) -> list[Case]:
+        """The largest losses, the largest gain, and those that ran code which few others did."""
+
+        def rarity(case: Case) -> float:
+            return sum(1 / self._runs[place] ** 2 for place in self._places[case])
+
+        # Rounded, so that the last digits of a count do not steer.
+        losses = {case: round(2 * loss) for case, loss in self._losses.items()}
+        by_loss = sorted(losses, key=lambda case: -losses[case])
+        worst = [case for case in by_loss[:PARENTS] if losses[case] > 0]
+        best = [case for case in by_loss[-1:] if losses[case] < 0]
+        # Code that most cases run says nothing about where to look.
+        rare = sorted(self._places, key=lambda case: -round(rarity(case), 9))[:PARENTS]
+        most = len(self._places) / 2
+        rare = [c for c in rare if any(self._runs[place] < most for place in self._places[c])]
+        return worst + best + rare
+
+    def _crossed(self, parent: Case, other: Case) -> Case:
+        names = self._random.sample(list(_FIELDS), self._random.choice((2, 4, 7)))
+        names += ["method", "small_buffers"] if self._random.random() < 1 / 3 else []
+        return replace(parent, **{name: getattr(other, name) for name in names})
+
+    def _draw(self, count: int, servers: Sequence[ServerKind]) -> list[Case]:
+        cases: list[Case] = []
+
+        @seed(self._random.getrandbits(64))
+        @settings(
+            max_examples=count + 1,
+            phases=[Phase.generate],
+            database=None,
+            deadline=None,
+            derandomize=False,
+            suppress_health_check=list(HealthCheck),
+        )
+        @given(st.fixed_dictionaries(_FIELDS), st.sampled_from(servers))
+        def collect(choices: Mapping[str, Any], server: ServerKind) -> None:
+            cases.append(Case(**choices, method=server[0], small_buffers=server[1]))
+
+        collect()
+        return cases
+
+
+def _pairs_in(case: Case) -> set[Hashable]:
+    """Choices that have not yet been tried together are the likeliest to reach new code."""
+    choices = [(name, getattr(case, name)) for name in CHOICES]
+    return set(combinations(choices, 2))

@@ -1,0 +1,158 @@
+"""The search: count batches of cases, count each finding again, and at the end shrink it."""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import get_args
+
+from ..record.gate import Evidence, Finding
+from ..record.search import Kind
+from ..run.answers import Answers
+from ..run.experiment import Experiment
+from ..run.scheduler import Standing
+from ..servers.host import Host, Variant
+from ..system.errors import PgaioError
+from .case import CHOICES, Case, ServerKind
+from .counting import CaseCounting
+from .drawing import Drawing
+from .result import Result, result_of
+
+BATCH = 8
+"""Cases for each pair of cores."""
+CASES_A_SERVER = 24
+"""Servers take long to start, so one more kind of them joins after each so many cases."""
+RECOUNTS = 3
+KEPT_SHARE = 0.7
+"""Of its effect, which a simpler case must keep."""
+DRAWING_SHARE = 0.7
+"""Of the time, once there is something to shrink."""
+SHRINKING_SHARE = 0.2
+
+
+class SearchExperiment(Experiment):
+    """Its servers stay warm between its rounds."""
+
+    def __init__(
+        self,
+        host: Host,
+        variants: Sequence[Variant],
+        counting: CaseCounting,
+        drawing: Drawing,
+        methods: Sequence[str],
+        seconds: float,
+    ) -> None:
+        super().__init__(host, variants, Answers())
+        self.cases = 0
+        self.doing = "starting servers"
+        self.started = time.monotonic()
+        self._counting = counting
+        self._drawing = drawing
+        self._seconds = seconds
+        self._findings: list[Result] = []
+        self._errors: list[str] = []
+        self._pairs_of_cores = max(1, len(os.sched_getaffinity(0)) // 2)
+        kinds = [(method, small) for small in (False, True) for method in methods]
+        self._kinds = sorted(kinds, key=lambda kind: methods.index(kind[0]) + 1.5 * kind[1])
+        self._rounds: Iterator[str] | None = self._work()
+
+    @property
+    def findings(self) -> list[Result]:
+        """The worst first. Shrinking may show that two have one cause."""
+        order = get_args(Kind)
+        ranked = sorted(self._findings, key=lambda found: (order.index(found.kind), -found.loss))
+        return [one for n, one in enumerate(ranked) if not any(map(one.shares_cause, ranked[:n]))]
+
+    def standing(self) -> Standing | None:
+        return Standing(self.rounds, owed=True) if self._rounds else None
+
+    def step(self) -> None:
+        assert self._rounds
+        if (doing := next(self._rounds, None)) is None:
+            self._rounds = None
+            self._counting.close()
+        else:
+            self.doing = doing
+            self.first.append(next(iter(self.variants)))
+
+    def evidence(self) -> Evidence:
+        findings = [
+            Finding(basis="build", outcome="fail", text=f"{found.case}: {found.text}")
+            for found in self.findings
+            if found.kind in ("crash", "rows", "loss")
+        ]
+        passed = Finding(basis="build", outcome="pass", text=f"{self.cases} cases")
+        notes = []
+        if self._errors:
+            first = self._errors[0].splitlines()[0]
+            notes.append(f"the reference could not run {len(self._errors)} cases, such as {first}")
+        return Evidence(sides=self.sides, findings=findings or [passed], notes=notes)
+
+    def _work(self) -> Iterator[str]:
+        """It yields what it is doing, often enough for Ctrl-C to be prompt."""
+        while not self.cases or self.share_used() < (DRAWING_SHARE if self._findings else 1):
+            batch = self._drawing.batch(BATCH * self._pairs_of_cores, self._open_kinds())
+            for result in self._count_batch(batch):
+                self._take(result)
+            if not self.cases:
+                raise PgaioError(f"the reference ran no case: {self._errors[0]}")
+            yield "drawing cases"
+        until = max(DRAWING_SHARE, self.share_used()) + SHRINKING_SHARE
+        for finding in self.findings:
+            yield from self._shrink(finding, until)
+
+    def share_used(self) -> float:
+        return (time.monotonic() - self.started) / self._seconds
+
+    def _open_kinds(self) -> list[ServerKind]:
+        return self._kinds[: self._pairs_of_cores + self.cases // CASES_A_SERVER]
+
+    def _count(self, case: Case, runs: int = 1) -> Result:
+        return result_of(case, [self._counting.count(case) for _ in range(runs)])
+
+    def _count_batch(self, cases: Sequence[Case]) -> list[Result]:
+        groups = defaultdict(list)
+        for case in cases:
+            groups[case.server].append(case)
+        # One more, since a pair of servers rests while we read what it wrote.
+        with ThreadPoolExecutor(self._pairs_of_cores + 1) as pool:
+            done = pool.map(lambda group: [self._count(case) for case in group], groups.values())
+            return [result for results in done for result in results]
+
+    def _take(self, result: Result) -> None:
+        """Count it again if it has a new cause, or is far beyond the known case of its cause."""
+        if result.error:
+            self._errors.append(f"{result.case}: {result.error}")
+            return
+        self.cases += 1
+        if result.kind and self._is_news(result):
+            result = self._count(result.case, RECOUNTS)
+            if result.kind and self._is_news(result):
+                others = [found for found in self._findings if not found.shares_cause(result)]
+                self._findings = [*others, result]
+        self._drawing.learn(result.case, result.loss, result.reached)
+
+    def _is_news(self, result: Result) -> bool:
+        known = (found for found in self._findings if found.shares_cause(result))
+        return all(KEPT_SHARE * abs(result.loss) > abs(found.loss) for found in known)
+
+    def _shrink(self, finding: Result, until: float) -> Iterator[str]:
+        """Field by field. The simplest case replaces the finding only if it too repeats."""
+
+        def keeps_effect(result: Result) -> bool:
+            enough = abs(result.loss) >= KEPT_SHARE * abs(finding.loss)
+            return result.shares_cause(finding) and enough
+
+        case, tried = finding.case, set()
+        for name in reversed(CHOICES):
+            for simpler in case.simpler(name):
+                if self.share_used() > until or simpler in tried:
+                    continue
+                tried.add(simpler)
+                yield "shrinking"
+                if simpler.server in self._open_kinds() and keeps_effect(self._count(simpler)):
+                    case = simpler
+                    break
+        if case != finding.case and keeps_effect(result := self._count(case, RECOUNTS)):
+            self._findings = [result if found is finding else found for found in self._findings]

@@ -1,0 +1,85 @@
+"""Every case that can be drawn runs, with the scan that it names."""
+
+import subprocess
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pytest_pgaio.search import sql
+from pytest_pgaio.search.case import CHOICES, Case
+from pytest_pgaio.search.counting import variants
+from pytest_pgaio.search.drawing import Drawing
+
+SYNC = [("sync", False)]
+NODES = {
+    "seq": "Seq Scan",
+    "index": "Index Scan",
+    "bitmap": "Bitmap Heap Scan",
+    "index-only": "Index Only Scan",
+    "tid": "Tid Range Scan",
+    "sample": "Sample Scan",
+}
+ANY_CASE = st.builds(Case, **{name: st.sampled_from(one) for name, one in CHOICES.items()})
+
+
+@given(ANY_CASE)
+def test_a_valid_case_stays_as_it_is_and_can_only_get_simpler(drawn):
+    case = drawn.valid()
+    assert case.valid() == case
+    for name in CHOICES:
+        assert all(simpler.complexity < case.complexity for simpler in case.simpler(name))
+
+
+def test_a_seed_repeats_its_cases(tmp_path):
+    first, again, other = (Drawing(seed, tmp_path).batch(6, SYNC) for seed in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.parametrize("lead", ["loss", "changed code"])
+def test_drawing_steers_towards_what_promises_most(tmp_path, lead):
+    drawing = Drawing(1, tmp_path)
+    for case in drawing.batch(6, SYNC):
+        drawing.learn(case, 0, [])
+    promising = Case("cursor", "tid", backward=True, rows_a_page=13)
+    drawing.learn(promising, *((5, []) if lead == "loss" else (0, ["a line"])))
+    cases = [case for _ in range(5) for case in drawing.batch(6, SYNC)]
+    assert sum((case.statement, case.scan) == ("cursor", "tid") for case in cases) >= 4
+
+
+@pytest.fixture
+def server(hosts, stock):
+    with hosts.local.serving(variants(Case(), sql.counted(Case()), stock, stock)[0]) as server:
+        yield server
+
+
+def test_cases_run_with_the_plan_that_they_name(server, tmp_path):
+    cases = Drawing(1, tmp_path).batch(80, SYNC)
+    assert {case.statement for case in cases} == set(CHOICES["statement"])
+    for case in cases:
+        steps = sql.counted(case)
+        server.sql("RESET ALL")
+        steps.reset(server)
+        plan = steps.plan(server)
+        if case.scans:
+            assert NODES[case.scan] in plan, f"{case}\n{plan}"
+        if case.scans and case.scan in ("index", "bitmap", "index-only"):
+            assert f"_{case.index}" in plan, f"{case}\n{plan}"
+        assert ("Gather" in plan) == (case.statement == "parallel"), f"{case}\n{plan}"
+        assert ("Merge Join" in plan) == (case.statement == "merge join"), f"{case}\n{plan}"
+        rows = steps.execute(server)
+        assert rows[0][0] not in (0, "UPDATE 0", "DELETE 0") or case.percent <= 10, str(case)
+
+
+def test_a_script_needs_nothing_but_psql(server, stock):
+    case = Case("select", "bitmap", "gin", percent=50, hits=(1, 2))
+    address = server.address
+    command = [stock.bindir / "psql", "-XAtq", "-vON_ERROR_STOP=1", "-h", address["host"]]
+    for each in (replace(case, statement="copy").valid(), case):
+        shown = subprocess.check_output(
+            [*command, "-U", address["user"]], input=sql.script(each, 1), text=True
+        )
+    assert "Time: " in shown
+    assert "\n200|" in shown
+    assert int(shown.splitlines()[-1].split("|")[0]) >= 100  # Every other page is a read.
