@@ -55,7 +55,7 @@ class SearchRun(Run):
         sides = variants(first, sql.counted(first), *self._builds)
         data = sides[0].workload.dataset()
         for build in self._builds:  # Generating the data is no part of the time limit.
-            host.clusters.megabytes(build, data.cache_key, data.create)
+            host.clusters.megabytes(build, data)
         counting = CaseCounting(host, self._builds, self._coverage)
         context.stack.callback(counting.close)
         drawing = Drawing(seed, context.cache.folder("hypothesis"))

@@ -55,8 +55,8 @@ def server(hosts, stock):
 
 
 def test_cases_run_with_the_plan_that_they_name(server, tmp_path):
-    cases = Drawing(1, tmp_path).batch(80, SYNC)
-    assert {case.statement for case in cases} == set(CHOICES["statement"])
+    cases = [Case(statement).valid() for statement in CHOICES["statement"]]
+    cases += Drawing(1, tmp_path).batch(60, SYNC)
     for case in cases:
         steps = sql.counted(case)
         server.sql("RESET ALL")
