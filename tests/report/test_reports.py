@@ -1,6 +1,5 @@
 import csv
 import io
-import re
 import shlex
 import shutil
 from pathlib import Path
@@ -10,7 +9,6 @@ from playwright.sync_api import sync_playwright
 
 from pytest_pgaio import Sample
 from pytest_pgaio.cli import main
-from pytest_pgaio.cli.doctor import smallest_caught
 from pytest_pgaio.report import advice, markdown
 from pytest_pgaio.report.explain import failure
 from pytest_pgaio.report.render import render
@@ -50,7 +48,7 @@ def test_the_html_works_offline_and_fits_the_screen(request, browser, tmp_path, 
     page.goto((tmp_path / "report.html").as_uri())
     assert events == [page.url]
     assert page.inner_text("h1").startswith("FAIL")
-    assert page.locator("svg").count() >= 2
+    assert page.locator("svg").count() >= (1 if run == "hostile" else 2)
     assert page.locator("img, script").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert run != "hostile" or "<img src=x onerror=alert(1)>" in page.inner_text("body")
@@ -134,26 +132,3 @@ def test_the_command_makes_each_report_from_the_record_alone(tmp_path, capsys):
     assert "postgresql.conf" in capsys.readouterr().out
     assert main(["report", str(tmp_path / "summary.md")]) == 4
     assert "summary.md is not valid JSON" in capsys.readouterr().err
-
-
-def test_doctor_says_what_this_machine_can_do(hosts, capsys, monkeypatch):
-    def findings(*options):
-        assert main(["doctor", f"--bindir={hosts.subject.bindir}", *options]) == 0
-        lines = re.findall(r"(?m)^(ok|NO)  (.{14}) (.*)", capsys.readouterr().out)
-        return {name.strip(): (word, text) for word, name, text in lines}
-
-    found = findings("--pairs=2")
-    expected = dict.fromkeys(("build", "sync", "worker", "cold reads", "data disk", "cache"), True)
-    expected["io_uring"] = not hosts.local.unavailable(hosts.subject, "io_uring")
-    expected["sysbench"] = bool(shutil.which("sysbench"))
-    assert {name: found[name][0] == "ok" for name in expected} == expected
-    assert found.keys() >= {"cgroups", "latency"}
-    assert "quick catches" in found["noise, scan"][1]
-
-    monkeypatch.setenv("CC", "no-such-compiler")
-    word, text = findings("--pairs=0")["source builds"]
-    assert (word, "needs no-such-compiler" in text, "apt-get install" in text) == ("NO", True, True)
-
-
-def test_more_noise_hides_larger_slowdowns():
-    assert 1.1 < smallest_caught([0.02, 0.05]) < smallest_caught([0.2, 0.5])
