@@ -21,7 +21,7 @@ _HUNK = re.compile(r"^(diff --git |@@ -\d|\*{15}$)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Patch:
+class PatchFile:
     file: Path
     subject: str
     diff: str
@@ -40,10 +40,10 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Series:
+class AppliedSeries:
     repository: Checkout
     base: str
-    commits: list[tuple[Patch, str]]
+    commits: list[tuple[PatchFile, str]]
 
 
 def build_series(cache: Cache, source: Path, files: Sequence[Path]) -> list[Step]:
@@ -64,14 +64,16 @@ def build_series(cache: Cache, source: Path, files: Sequence[Path]) -> list[Step
     return steps
 
 
-def apply_series(source: Path, files: Sequence[Path], scratch: Path) -> Series:
+def apply_series(source: Path, files: Sequence[Path], scratch: Path) -> AppliedSeries:
     patches = _read_patches(files, scratch)
     private = Checkout(scratch / "repository")
     base = _copy(source, private, patches[0])
-    return Series(private, base, list(zip(patches, _apply(private, base, patches), strict=True)))
+    return AppliedSeries(
+        private, base, list(zip(patches, _apply(private, base, patches), strict=True))
+    )
 
 
-def _read_patches(paths: Sequence[Path], scratch: Path) -> list[Patch]:
+def _read_patches(paths: Sequence[Path], scratch: Path) -> list[PatchFile]:
     """git splits a mailbox and decodes each mail. A plain diff is one mail without a header."""
     patches = []
     for file in _files(paths):
@@ -85,7 +87,7 @@ def _read_patches(paths: Sequence[Path], scratch: Path) -> list[Patch]:
             subject = re.search(r"^Subject: (.*)", header, re.MULTILINE)
             diff = (folder / "diff").read_text(encoding="utf-8", errors="surrogateescape")
             if _HUNK.search(diff):
-                patches.append(Patch(file, subject[1] if subject else "", diff, mail))
+                patches.append(PatchFile(file, subject[1] if subject else "", diff, mail))
             elif not subject:  # A mail without a diff is a cover letter or a reply.
                 raise PgaioError(f"{file} holds no diff; expected a patch or a mailbox")
     if not patches:
@@ -101,7 +103,7 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
             yield path
 
 
-def _copy(source: Path, private: Checkout, first: Patch) -> str:
+def _copy(source: Path, private: Checkout, first: PatchFile) -> str:
     """Make the private repository, and return the commit that the series starts from."""
     if not (source / "meson.build").is_file():
         raise PgaioError(f"{source} has no meson.build; expected PostgreSQL's source")
@@ -122,7 +124,7 @@ def _copy(source: Path, private: Checkout, first: Patch) -> str:
     return checkout.commit("HEAD")
 
 
-def _apply(private: Checkout, base: str, patches: Sequence[Patch]) -> Iterator[str]:
+def _apply(private: Checkout, base: str, patches: Sequence[PatchFile]) -> Iterator[str]:
     commit = base
     private.git("read-tree", base)
     for patch in patches:
@@ -138,7 +140,7 @@ def _apply(private: Checkout, base: str, patches: Sequence[Patch]) -> Iterator[s
         yield commit
 
 
-def _refusal(private: Checkout, patch: Patch, *options: str) -> str | None:
+def _refusal(private: Checkout, patch: PatchFile, *options: str) -> str | None:
     """Apply the patch to the index, with or without a/ and b/. Returns git's first complaint."""
     complaints = []
     for depth in ("-p1", "-p0"):

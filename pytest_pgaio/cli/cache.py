@@ -8,7 +8,7 @@ from ..builds.build import load
 from ..history.baselines import named_builds
 from ..report.text import aligned
 from ..system import manifest
-from ..system.cache import Cache, Entry, is_serving
+from ..system.cache import Cache, CacheEntry, is_serving
 from .common import say
 
 
@@ -36,7 +36,7 @@ def run(given: argparse.Namespace) -> int:
     return 0
 
 
-def _row(entry: Entry, named: bool) -> list[str]:
+def _row(entry: CacheEntry, named: bool) -> list[str]:
     remarks = []
     if (entry.path / manifest.NAME).exists() and (fault := manifest.damage(entry.path)):
         remarks.append(f"damaged: {fault}")

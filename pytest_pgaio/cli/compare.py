@@ -4,7 +4,6 @@ import argparse
 import csv
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from ..options.values import positive
 from ..record.gate_id import GateId
@@ -24,24 +23,8 @@ LONG_ROUNDS = 15
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("the variants")
-    group.add_argument(
-        "--build",
-        action="append",
-        default=[],
-        help="a bin directory, a release such as 18, or a revision of --source; it repeats",
-    )
-    group.add_argument("--source", type=Path, metavar="DIR", help="PostgreSQL's source")
-    group.add_argument(
-        "--patches",
-        action="extend",
-        nargs="+",
-        default=[],
-        type=Path,
-        metavar="PATH",
-        help="a series for --source: files from git format-patch, a mailbox, or diffs",
-    )
-    group.add_argument(
+    measuring.add_build_arguments(parser)
+    parser.add_argument(
         "--vary", action="append", default=[], metavar="NAME=A,B,C", help="a setting's values"
     )
     measuring.add_arguments(parser)

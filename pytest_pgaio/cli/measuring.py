@@ -38,6 +38,26 @@ SHARED_WITH_GATES = (
 _VALUE = re.compile(r"(?:^|,)(\s*(?:'[^']*')*(?:\\,|[^,])*)")
 
 
+def add_build_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the builds")
+    group.add_argument(
+        "--build",
+        action="append",
+        default=[],
+        help="a bin directory, a release such as 18, or a revision of --source; the old one first",
+    )
+    group.add_argument("--source", type=Path, metavar="DIR", help="PostgreSQL's source")
+    group.add_argument(
+        "--patches",
+        action="extend",
+        nargs="+",
+        default=[],
+        type=Path,
+        metavar="PATH",
+        help="a series for --source: files from git format-patch, a mailbox, or diffs",
+    )
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the workloads")
     files: dict[str, Any] = {"type": Path, "metavar": "FILE"}

@@ -33,22 +33,7 @@ PROGRESS_SECONDS = 15
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--build",
-        action="append",
-        default=[],
-        help="a bin directory, a release or a revision of --source: the old one, then the new",
-    )
-    parser.add_argument("--source", type=Path, metavar="DIR", help="PostgreSQL's source")
-    parser.add_argument(
-        "--patches",
-        action="extend",
-        nargs="+",
-        default=[],
-        type=Path,
-        metavar="PATH",
-        help="a series for --source, which is searched as a whole",
-    )
+    measuring.add_build_arguments(parser)
     parser.add_argument("--time-limit", default="60", metavar="SECONDS", help="default: 60")
     parser.add_argument("--seed", type=int, help="repeat the search that printed this seed")
     parser.add_argument("--io-method", metavar="METHODS", help="default: all")

@@ -17,7 +17,7 @@ from ..system.errors import PgaioError
 from .case import CHOICES, Case, ServerKind
 from .counting import CaseCounting
 from .drawing import Drawing
-from .result import Result, result_of
+from .result import CaseResult, result_of
 
 BATCH = 8
 """Cases for each pair of cores."""
@@ -50,7 +50,7 @@ class SearchExperiment(Experiment):
         self._counting = counting
         self._drawing = drawing
         self._seconds = seconds
-        self._findings: list[Result] = []
+        self._findings: list[CaseResult] = []
         self._errors: list[str] = []
         self._pairs_of_cores = max(1, len(os.sched_getaffinity(0)) // 2)
         kinds = [(method, small) for small in (False, True) for method in methods]
@@ -58,7 +58,7 @@ class SearchExperiment(Experiment):
         self._rounds: Iterator[str] | None = self._work()
 
     @property
-    def findings(self) -> list[Result]:
+    def findings(self) -> list[CaseResult]:
         """The worst first. Shrinking may show that two have one cause."""
         order = get_args(Kind)
         ranked = sorted(self._findings, key=lambda found: (order.index(found.kind), -found.loss))
@@ -108,10 +108,10 @@ class SearchExperiment(Experiment):
     def _open_kinds(self) -> list[ServerKind]:
         return self._kinds[: self._pairs_of_cores + self.cases // CASES_A_SERVER]
 
-    def _count(self, case: Case, runs: int = 1) -> Result:
+    def _count(self, case: Case, runs: int = 1) -> CaseResult:
         return result_of(case, [self._counting.count(case) for _ in range(runs)])
 
-    def _count_batch(self, cases: Sequence[Case]) -> list[Result]:
+    def _count_batch(self, cases: Sequence[Case]) -> list[CaseResult]:
         groups = defaultdict(list)
         for case in cases:
             groups[case.server].append(case)
@@ -120,7 +120,7 @@ class SearchExperiment(Experiment):
             done = pool.map(lambda group: [self._count(case) for case in group], groups.values())
             return [result for results in done for result in results]
 
-    def _take(self, result: Result) -> None:
+    def _take(self, result: CaseResult) -> None:
         """Count it again if it has a new cause, or is far beyond the known case of its cause."""
         if result.error:
             self._errors.append(f"{result.case}: {result.error}")
@@ -133,14 +133,14 @@ class SearchExperiment(Experiment):
                 self._findings = [*others, result]
         self._drawing.learn(result.case, result.loss, result.reached)
 
-    def _is_news(self, result: Result) -> bool:
+    def _is_news(self, result: CaseResult) -> bool:
         known = (found for found in self._findings if found.shares_cause(result))
         return all(KEPT_SHARE * abs(result.loss) > abs(found.loss) for found in known)
 
-    def _shrink(self, finding: Result, until: float) -> Iterator[str]:
+    def _shrink(self, finding: CaseResult, until: float) -> Iterator[str]:
         """Field by field. The simplest case replaces the finding only if it too repeats."""
 
-        def keeps_effect(result: Result) -> bool:
+        def keeps_effect(result: CaseResult) -> bool:
             enough = abs(result.loss) >= KEPT_SHARE * abs(finding.loss)
             return result.shares_cause(finding) and enough
 

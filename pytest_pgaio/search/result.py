@@ -21,7 +21,7 @@ _ROWS = {name: replace(MEASURES[name], absolute=floor) for name, floor in _FLOOR
 
 
 @dataclass(frozen=True)
-class Result:
+class CaseResult:
     case: Case
     kind: Kind | None = None
     """None if there is nothing to report."""
@@ -36,35 +36,39 @@ class Result:
     error: str = ""
     """What kept the reference from running it."""
 
-    def shares_cause(self, other: "Result") -> bool:
+    def shares_cause(self, other: "CaseResult") -> bool:
         if self.kind != other.kind:
             return False
         return self.kind == "gain" or not self.causes.isdisjoint(other.causes)
 
 
-def result_of(case: Case, runs: Sequence[tuple[Outcome, Outcome]]) -> Result:
+def result_of(case: Case, runs: Sequence[tuple[Outcome, Outcome]]) -> CaseResult:
     """`runs` has the subject's and the reference's outcomes. Only what all of them show counts."""
     ours = [run for run, _ in runs if isinstance(run, Observation)]
     theirs = [run for _, run in runs if isinstance(run, Observation)]
     if errors := [run for _, run in runs if isinstance(run, PgaioError)]:
-        return Result(case, error=str(errors[0]))
+        return CaseResult(case, error=str(errors[0]))
     if errors := [run for run, _ in runs if isinstance(run, PgaioError)]:
         if len(errors) < min(2, len(runs)):
-            return Result(case)
+            return CaseResult(case)
         first = str(errors[0]).splitlines()[0]
         text = f"the build under test fails where the reference does not: {first}"
-        return Result(case, "crash", text, str(errors[0]), frozenset([re.sub(r"\d+", "", first)]))
+        return CaseResult(
+            case, "crash", text, str(errors[0]), frozenset([re.sub(r"\d+", "", first)])
+        )
     answers = {run.answer for run in theirs}
     if len(answers) == 1 and answers.isdisjoint(run.answer for run in ours):
-        return Result(case, "rows", "the builds give different rows", causes=frozenset(["rows"]))
+        return CaseResult(
+            case, "rows", "the builds give different rows", causes=frozenset(["rows"])
+        )
     if ours[0].plan != theirs[0].plan:
         plans = f"before:\n{theirs[0].plan}\nafter:\n{ours[0].plan}"
         text = "the builds choose different plans, so their counts are not compared"
-        return Result(case, "plan", text, plans, frozenset(["plan"]))
+        return CaseResult(case, "plan", text, plans, frozenset(["plan"]))
     return _counted(case, ours, theirs)
 
 
-def _counted(case: Case, ours: Sequence[Observation], theirs: Sequence[Observation]) -> Result:
+def _counted(case: Case, ours: Sequence[Observation], theirs: Sequence[Observation]) -> CaseResult:
     sides = [run.counts for run in theirs], [run.counts for run in ours]
     changes = [change for change in judge.compare(*sides, _ROWS) if change.outcome]
     changes.sort(key=_loss, reverse=True)
@@ -74,10 +78,10 @@ def _counted(case: Case, ours: Sequence[Observation], theirs: Sequence[Observati
     if not moved:
         kind, moved = "gain", [c for c in reversed(changes) if c.gain and _loss(c) < -0.5]
     if not moved:
-        return Result(case, loss=max(map(_loss, changes), default=0), reached=ours[0].reached)
+        return CaseResult(case, loss=max(map(_loss, changes), default=0), reached=ours[0].reached)
     causes = {change.movers[0].function for change in moved if change.movers}
     causes |= {change.line for change in moved if change.line}
-    return Result(
+    return CaseResult(
         case,
         kind,
         wording.change_sentence(moved[0]),

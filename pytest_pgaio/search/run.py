@@ -23,7 +23,7 @@ from .case import CHOICES, Case
 from .counting import NAME, CaseCounting, variants
 from .drawing import Drawing
 from .experiment import SearchExperiment
-from .result import Result
+from .result import CaseResult
 
 PRECISION = 0.02
 TIMING_SHARE = 0.15
@@ -112,7 +112,7 @@ class SearchRun(Run):
         files = self._coverage.changes.files
         return sorted(methods, key=lambda m: not any(f.endswith(f"method_{m}.c") for f in files))
 
-    def _named(self, results: Sequence[Result]) -> list[Found]:
+    def _named(self, results: Sequence[CaseResult]) -> list[Found]:
         numbers, found = Counter[str](), []
         for result in results:
             assert result.kind

@@ -4,7 +4,7 @@ from ..servers.settings import Setup
 from ..workloads.base import Dataset
 from ..workloads.steps import RawDataset, ReadingSteps, SqlSteps
 from .case import Case
-from .tables import BUCKETS, DATA, OWN_NAME, Table, makes_table, table_of
+from .tables import BUCKETS, DATA, OWN_NAME, CaseTable, makes_table, table_of
 
 LARGER = 20
 """How many times as large a table is when its case is timed."""
@@ -83,7 +83,7 @@ def contents(steps: SqlSteps) -> str:
     return f"SELECT count(*), sum(a), sum(b) FROM {steps.table}"
 
 
-def _steps(case: Case, table: Table, data: Dataset, *, create: bool) -> SqlSteps:
+def _steps(case: Case, table: CaseTable, data: Dataset, *, create: bool) -> SqlSteps:
     before = [f"DROP TABLE IF EXISTS {table.name}", *table.creation()] if create else []
     before += _rows_to_copy(table) if case.statement == "copy" else []
     before += [*_cache_state(case, table), _session_settings(case)]
@@ -110,7 +110,7 @@ def _session_settings(case: Case) -> str:
     return "; ".join(f"SET {name} = {value}" for name, value in settings.items())
 
 
-def _cache_state(case: Case, table: Table) -> list[str]:
+def _cache_state(case: Case, table: CaseTable) -> list[str]:
     if table.temporary:
         return []
     name, (hits, period) = table.name, case.hits
@@ -130,7 +130,7 @@ def _cache_state(case: Case, table: Table) -> list[str]:
     return statements
 
 
-def _scanning(case: Case, table: Table) -> tuple[str, str]:
+def _scanning(case: Case, table: CaseTable) -> tuple[str, str]:
     """The statements, and the one with a plan."""
     name, where = table.name, _condition(case, table)
     if case.statement in ("update", "delete"):
@@ -166,7 +166,7 @@ def _scanning(case: Case, table: Table) -> tuple[str, str]:
     return query, query
 
 
-def _condition(case: Case, table: Table) -> str:
+def _condition(case: Case, table: CaseTable) -> str:
     """It takes the middle of the table."""
     first = (BUCKETS - case.percent) // 2
     last, width = first + case.percent - 1, table.rows // BUCKETS
@@ -198,7 +198,7 @@ def _order(case: Case) -> str:
     return " ORDER BY a DESC" if case.index == "btree" else " ORDER BY p <-> point '1e9,0'"
 
 
-def _cursor(case: Case, table: Table, rows: str) -> str:
+def _cursor(case: Case, table: CaseTable, rows: str) -> str:
     """To and fro, or with `backward` from the end to the start."""
     stride = max(2, table.rows * case.percent // 400)
     moves = [f"MOVE {2 * stride}", f"MOVE BACKWARD {stride}", "FETCH 2", f"MOVE {stride}"]
@@ -208,7 +208,7 @@ def _cursor(case: Case, table: Table, rows: str) -> str:
     return "; ".join(["BEGIN", *steps, "COMMIT"])
 
 
-def _utility(case: Case, table: Table) -> str:
+def _utility(case: Case, table: CaseTable) -> str:
     name, columns = table.name, "(a, b, in_hash, in_brin, p)"
     if case.statement == "create index":
         index = table.index_sql(case.index)
@@ -224,7 +224,7 @@ def _utility(case: Case, table: Table) -> str:
     }[case.statement]
 
 
-def _rows_to_copy(table: Table) -> list[str]:
+def _rows_to_copy(table: CaseTable) -> list[str]:
     return [
         f"DO $$ BEGIN EXECUTE format('COPY (%s) TO %L', '{table.rows_sql(table.rows // 2)}',"
         f" current_setting('data_directory') || '/{OWN_NAME}.tsv'); END $$"

@@ -34,7 +34,7 @@ _INDEXES = {
 
 
 @dataclass(frozen=True)
-class Table:
+class CaseTable:
     name: str
     rows_a_page: int
     order: str
@@ -86,13 +86,13 @@ class Table:
         )
 
 
-def _standing_tables() -> dict[tuple[int, str, str], Table]:
+def _standing_tables() -> dict[tuple[int, str, str], CaseTable]:
     kinds = [
         *product(_PAGES, CHOICES["order"], ["no"]),
         *product(_PAGES, ["ascending", "random"], ["pruned", "vacuumed"]),
     ]
     return {
-        (rows, order, dead): Table(f"t{number}", rows, order, dead, rows * _PAGES[rows])
+        (rows, order, dead): CaseTable(f"t{number}", rows, order, dead, rows * _PAGES[rows])
         for number, (rows, order, dead) in enumerate(kinds, 1)
     }
 
@@ -111,7 +111,7 @@ def makes_table(case: Case) -> bool:
     return case.writes or case.temporary or not standing
 
 
-def table_of(case: Case, scale: int = 1, *, own: bool = False) -> Table:
+def table_of(case: Case, scale: int = 1, *, own: bool = False) -> CaseTable:
     """With `own`, it is never one of those in `DATA`."""
     rows = case.rows_a_page * _PAGES[case.rows_a_page]
     if makes_table(case):
@@ -119,6 +119,6 @@ def table_of(case: Case, scale: int = 1, *, own: bool = False) -> Table:
     elif not own:
         return _STANDING[case.rows_a_page, case.order, case.dead]
     indexes = (case.index,) if case.index and case.statement != "create index" else ()
-    return Table(
+    return CaseTable(
         OWN_NAME, case.rows_a_page, case.order, case.dead, rows * scale, indexes, case.temporary
     )

@@ -20,12 +20,12 @@ _DECIMAL = re.compile(r"\+?(\d*[.,])?\d+([eE][-+]?\d{1,2})?", re.ASCII)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?P<mark>[,. '\xa0\u202f])\d{3}((?P=mark)\d{3})*([.,]\d+)?")
 
 
-class Result(NamedTuple):
+class FioResult(NamedTuple):
     bandwidth: float
     latency: float
 
 
-Grid = Mapping[tuple[int, int, int], Result]
+Grid = Mapping[tuple[int, int, int], FioResult]
 """By blocks, depth, and 1 for asynchronous or 0 for inline."""
 
 
@@ -41,13 +41,13 @@ def read_tsv(path: Path) -> Grid:
         raise PgaioError(f"{path} has a header and no rows")
     # No bandwidth reaches 1,000 GiB/s, so a mark in that column is the file's decimal mark.
     decimal_marks = {mark for row in rows.values() for mark in ".," if mark in row["bw_gib_s"]}
-    grid: dict[tuple[int, int, int], Result] = {}
+    grid: dict[tuple[int, int, int], FioResult] = {}
     for where, row in rows.items():
         row["lat_usec"] = _without_thousands(row["lat_usec"], decimal_marks or {".", ","})
         blocks, depth, forced, *result = (_number(where, name, row[name]) for name in COLUMNS)
         if (cell := (int(blocks), int(depth), int(forced))) in grid:
             raise PgaioError(f"{where} repeats nblocks, iod and async {cell}")
-        grid[cell] = Result(*result)
+        grid[cell] = FioResult(*result)
     for blocks, depth, forced in grid:
         if (blocks, depth, 1 - forced) not in grid:
             raise PgaioError(f"{path} lacks nblocks {blocks}, iod {depth} with async {1 - forced}")

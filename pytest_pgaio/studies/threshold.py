@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from ..record.gate import CONTROL, SUBJECT
 from ..record.measures import Metric
 from ..record.run import RunRecord
-from .grid_file import Grid, Result
+from .grid_file import FioResult, Grid
 
 BOUND = 1.10
 
@@ -66,13 +66,13 @@ def suggestion(cost: Costs) -> tuple[float, float]:
 
 
 def grid_of(run: RunRecord, *, one_core: bool) -> Grid:
-    grid: dict[tuple[int, int, int], Result] = {}
+    grid: dict[tuple[int, int, int], FioResult] = {}
     for gate in run.gates:
         given = gate.parameters
         if given.get("workload") == "FioRead" and given.get("one_core", False) == one_core:
             sides = [gate.sides.get(CONTROL), gate.sides.get(SUBJECT)]
             results = [
-                Result(1 / side.cost, side.medians("metrics").get(Metric.LATENCY_MEAN, 0) * 1e3)
+                FioResult(1 / side.cost, side.medians("metrics").get(Metric.LATENCY_MEAN, 0) * 1e3)
                 for side in sides
                 if side and side.cost
             ]

@@ -29,7 +29,7 @@ DEFAULT_LIMIT_MB = 10 * 1024
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     path: Path
     size: int
     used: float
@@ -85,15 +85,15 @@ class Cache:
             wait_for_lock(file.fileno(), self.say, f"waiting for another run to finish {name}")
             yield file.fileno()
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[CacheEntry]:
         """Every entry, the least recently used first."""
         found = []
         for path in [path for kind in KINDS for path in self.folder(kind).iterdir()]:
             with suppress(FileNotFoundError):
-                found.append(Entry(path, folder_size(path), path.stat().st_mtime))
+                found.append(CacheEntry(path, folder_size(path), path.stat().st_mtime))
         return sorted(found, key=lambda entry: entry.used)
 
-    def prune(self, limit: int, spare: Collection[str], *, kept: bool = False) -> list[Entry]:
+    def prune(self, limit: int, spare: Collection[str], *, kept: bool = False) -> list[CacheEntry]:
         """Remove entries until `limit` bytes remain, except those in use or named in `spare`.
 
         Kept clusters stay too, with the builds that they link to, unless `kept` is given.

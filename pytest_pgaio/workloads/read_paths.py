@@ -6,11 +6,11 @@ from typing import Any
 from ..servers import buffers
 from ..servers.base import Server
 from .dead_rows import KEYS
-from .statement import BLANK_PAGES, ONE_ROW_A_PAGE, PAGES, Change, Statement
+from .statement import BLANK_PAGES, ONE_ROW_A_PAGE, PAGES, Statement, Writing
 
 
 @dataclass(frozen=True)
-class CreateDatabase(Change):
+class CreateDatabase(Writing):
     def evict(self, server: Server) -> None:
         """The template's tables cannot be named from another database."""
         buffers.evict(server, None)
@@ -87,7 +87,7 @@ PATHS: dict[str, Statement] = {
         cache="hot",
     ),
     **_in_states("first-row", _FIRST_ROW, "hot", "cached"),
-    "temporary": Change(
+    "temporary": Writing(
         "SELECT count(*) FROM passing",
         pages=300,
         scan="seq",
@@ -103,7 +103,7 @@ PATHS: dict[str, Statement] = {
     ),
     "vacuum": Statement("VACUUM (DISABLE_PAGE_SKIPPING) wide", ("wide",), PAGES),
     **{
-        f"vacuum-{kind}": Change(
+        f"vacuum-{kind}": Writing(
             f"VACUUM (DISABLE_PAGE_SKIPPING, INDEX_CLEANUP ON) by_{kind}",
             (f"by_{kind}",),
             100,
@@ -111,7 +111,7 @@ PATHS: dict[str, Statement] = {
         )
         for kind in KEYS
     },
-    "analyze": Change("ANALYZE wide (b)", ("wide",), PAGES),
+    "analyze": Writing("ANALYZE wide (b)", ("wide",), PAGES),
     "prewarm": Statement("SELECT pg_prewarm('wide')", ("wide",), PAGES),
     "amcheck": Statement("SELECT * FROM verify_heapam('wide')", ("wide",), PAGES),
     "visibility-map": Statement("SELECT count(*) FROM pg_visibility('wide')", ("wide",), PAGES),
@@ -122,7 +122,7 @@ PATHS: dict[str, Statement] = {
         # The catalog pages that the function needs would count as reads in some runs.
         before=("SELECT * FROM pg_check_frozen('tiny')",),
     ),
-    "pgstattuple": Change(
+    "pgstattuple": Writing(
         "SELECT FROM pgstattuple('narrow'), pgstattuple_approx('changed'),"
         " pgstatindex('btree_index'), pgstathashindex('hash_index')",
         ("narrow", "changed", "by_btree", "by_hash"),
@@ -136,7 +136,7 @@ PATHS: dict[str, Statement] = {
         before=("DROP DATABASE IF EXISTS created",),
     ),
     # Enough rows to outweigh the first batch, whose cost moves with addresses in a hash table.
-    "copy": Change(
+    "copy": Writing(
         "COPY copied FROM 'rows.tsv'",
         before=(
             "TRUNCATE copied",
@@ -145,7 +145,7 @@ PATHS: dict[str, Statement] = {
         ),
     ),
     # The first transaction after a checkpoint also logs whole pages.
-    "tpcb": Change(
+    "tpcb": Writing(
         _TPCB, before=("VACUUM accounts, tellers, branches, history", _TPCB, _NEW_WAL_PAGE)
     ),
     "connect": Connect("SELECT 1", cache="hot"),

@@ -119,7 +119,7 @@ class Statement(Reader):
 
 
 @dataclass(frozen=True)
-class Change(Statement):
+class Writing(Statement):
     """A statement that writes, or whose reset does."""
 
     writes = True

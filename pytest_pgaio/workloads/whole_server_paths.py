@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from ..servers.base import Rows, Server
 from .contrib import ContribDataset
 from .dead_rows import KEYS
-from .statement import ONE_ROW_A_PAGE, Change, Statement
+from .statement import ONE_ROW_A_PAGE, Statement, Writing
 
 PAGES = 400
 ROWS = 3000
@@ -47,7 +47,7 @@ class Read(Statement):
 
 
 @dataclass(frozen=True)
-class Write(Change):
+class Write(Writing):
     def dataset(self) -> ContribDataset:
         return DATA
 

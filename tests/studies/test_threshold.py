@@ -97,7 +97,7 @@ def test_no_rule_within_the_bound_is_better_than_the_suggested_one(cost):
 
 def test_a_grid_of_128_by_128_is_analyzed_and_never_exported_over_itself(tmp_path, capsys):
     grid = {
-        (blocks, depth, forced): grid_file.Result(1 if forced else 2 if depth < 9 else 0.5, 1)
+        (blocks, depth, forced): grid_file.FioResult(1 if forced else 2 if depth < 9 else 0.5, 1)
         for blocks in range(1, 129)
         for depth in range(1, 129)
         for forced in (0, 1)
@@ -113,7 +113,7 @@ figures = st.integers(1, 10**8).map(lambda n: n / 10**4)
 
 @given(st.sets(st.tuples(st.integers(1, 128), st.integers(1, 32)), min_size=1), figures, figures)
 def test_an_exported_grid_reads_back(tmp_path_factory, cells, bandwidth, latency):
-    grid = {(*cell, n): grid_file.Result(bandwidth, latency) for cell in cells for n in (0, 1)}
+    grid = {(*cell, n): grid_file.FioResult(bandwidth, latency) for cell in cells for n in (0, 1)}
     assert read(tmp_path_factory.getbasetemp(), grid_file.to_tsv(grid)) == grid
 
 
