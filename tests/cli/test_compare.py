@@ -5,8 +5,8 @@ import shlex
 from pathlib import Path
 
 import pytest
+from builds.test_builds import commit, tree  # noqa: F401
 from helpers import git
-from test_builds import commit, tree  # noqa: F401
 
 from pytest_pgaio.builds.select import Choice
 from pytest_pgaio.cli import main, measuring

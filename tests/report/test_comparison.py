@@ -60,8 +60,8 @@ def test_a_grid_is_one_table_under_its_worst_and_best_cells(grid):
     lines = render(grid(("width", "clients"), RATIOS), "text").splitlines()
     assert lines[:3] == [
         "new against old in 4 cells: 2 faster, 1 within 2%, 1 slower",
-        "Worst: 20% slower (18 to 22%) at q.sql, width=1, clients=1",
-        "Best: 50% faster (48 to 52%) at q.sql, width=1000, clients=16",
+        "Worst: 20% slower (18 to 22%) at width=1, clients=1",
+        "Best: 50% faster (48 to 52%) at width=1000, clients=16",
     ]
     rows = [re.split(r" {2,}", line) for line in lines]
     start = rows.index(["width", "clients", "old", "new", "against old"])
@@ -71,6 +71,12 @@ def test_a_grid_is_one_table_under_its_worst_and_best_cells(grid):
     exact = "in 2 cells, most at width=1000, clients=16: -50.0% instructions: checksum -9"
     assert exact in " ".join(" ".join(lines).split())
     assert max(map(len, lines)) <= 72
+
+
+def test_axes_with_long_names_still_give_a_line_for_each_cell(grid):
+    text = render(grid(("effective_io_concurrency", "io_combine_limit"), RATIOS), "text")
+    assert "\neffective_io_concurrency, io_combine_limit\n" in text
+    assert re.search(r"\n1000, 16 +1,000 tps  2,000 tps  50% faster \(48 to 52%\)\n", text)
 
 
 def test_three_builds_get_a_row_each(grid):

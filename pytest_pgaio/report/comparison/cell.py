@@ -70,7 +70,7 @@ def _times(
     }
     reported = {c.measure for check in gate.checks for c in check.changes if c.reported}
     explained = {c.measure for check in gate.checks for c in check.changes if c.movers}
-    optional = sorted(list(counts)[::-1], key=lambda n: (n in reported, n in explained))
+    optional = sorted(counts, key=lambda name: (name not in explained, name not in reported))[::-1]
     cost = "time" if gate.unit == "s" else "throughput"
     heading = [compared(gate, comparison), cost, *counts, f"against {next(iter(sides))}"]
     return Table(heading, list(rows_of(figures, results(gate, comparison))), optional)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ...record.comparison import Comparison
 from ...record.counts import Change
@@ -10,6 +11,7 @@ from ...verdict import wording
 from ...verdict.precision import Finding
 from ..document import Details, Document, Heading, Items, Row, Table
 from ..facts import counted
+from ..text import MAIL_WIDTH, aligned
 from . import cell, charts
 from .results import Result, cell_of, compared, label, other_measures, results, title
 
@@ -31,9 +33,11 @@ def headline(gates: Sequence[GateRecord], comparison: Comparison) -> Document:
         (result for result in found if result.check.ratio.high),
         key=lambda result: (_BEST_FIRST[result.finding], result.check.ratio.value),
     )
+    several = len({cell_of(gate, comparison).workload for gate in gates}) > 1
     lines = []
     for end, result in zip(("Worst", "Best"), ranked[-1:] + ranked[:1], strict=False):
-        where = result.gate.name if len(pairs) == 1 else f"{result.gate.name}, {result.pair}"
+        where = result.gate.name if several else cell_of(result.gate, comparison).place
+        where += f", {result.pair}" if len(pairs) > 1 else ""
         lines.append(f"{end}: {result.text} at {where}")
     text = f"{what} in {counted(len(gates), 'cell')}: {', '.join(parts)}"
     return [Heading(text, top=True), Items(lines)]
@@ -69,7 +73,19 @@ def _times(gates: list[GateRecord], comparison: Comparison) -> Table:
             place = [""] * len(place)
     cost = "time" if first.unit == "s" else "throughput"
     middle = names if len(names) == 2 else [compared(first, comparison), cost]
-    return Table([*cell_of(first, comparison).values, *middle, f"against {names[0]}"], rows)
+    return _table(list(cell_of(first, comparison).values), [*middle, f"against {names[0]}"], rows)
+
+
+def _table(axes: list[str], others: list[str], rows: list[Row]) -> Table:
+    """Where a column for each axis would not fit a mail, all axes share the first."""
+    table, count = Table([*axes, *others], rows), len(axes)
+    if max(map(len, aligned([table.heading, *(row.cells for row in rows)]))) <= MAIL_WIDTH:
+        return table
+    joined = [
+        replace(row, cells=[", ".join(filter(None, row.cells[:count])), *row.cells[count:]])
+        for row in rows
+    ]
+    return Table([", ".join(axes), *others], joined)
 
 
 def _latencies(gates: list[GateRecord], comparison: Comparison) -> Table:
@@ -80,8 +96,8 @@ def _latencies(gates: list[GateRecord], comparison: Comparison) -> Table:
         for found in zip(*columns, strict=False):
             pair = found[0].pair if len(columns[0]) > 1 else ""
             rows.append(Row([*_place(gate, comparison), pair, *(result.text for result in found)]))
-    axes = cell_of(gates[0], comparison).values
-    return Table([*axes, "", *map(wording.label, measures)], rows)
+    axes = list(cell_of(gates[0], comparison).values)
+    return _table(axes, ["", *map(wording.label, measures)], rows)
 
 
 def _exact_changes(gates: list[GateRecord], comparison: Comparison) -> Iterator[str]:
