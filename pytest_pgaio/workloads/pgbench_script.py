@@ -12,13 +12,15 @@ from ..servers import statistics, variables
 from ..servers.base import Server
 from ..servers.scripts import read_statements
 from ..servers.tables import user_tables
-from ..system.errors import PgaioError, unknown
+from ..system.errors import BadFile, PgaioError, unknown
 from . import pgbench
 from .base import Sample
 from .cached import Cached
 from .dataset import Dataset, File
 
 MODES = ("simple", "extended", "prepared")
+# Each client repeats it, and one that could not prepare it then fails to run it too.
+_STATEMENT_ERROR = re.compile(r'ERROR:  (?!prepared statement "P).*(\n(?! *pgbench:).*)*')
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,9 @@ class PgbenchScript(Cached):
         if empty := [name for name, value in self.variables.items() if not value]:
             raise PgaioError(f"pgbench takes no empty value, which the variable {empty[0]} has")
         scripts = tuple((read_statements(path), weight) for path, weight in self._files())
+        for (path, _), (text, _) in zip(self._files(), scripts, strict=True):
+            if not text.strip():
+                raise PgaioError(f"{path} holds no statement")
         if not any(weight for _, weight in scripts):
             raise PgaioError("expected a pgbench script with a weight above 0")
         object.__setattr__(self, "scripts", scripts)
@@ -107,6 +112,8 @@ class PgbenchScript(Cached):
             )
         except PgaioError as error:
             names = " and ".join(path.name for path, _ in self._files())
+            if found := _STATEMENT_ERROR.search(str(error)):
+                raise BadFile(f"{names}: {found[0]}") from None
             raise PgaioError(f"{names}: {error}") from None
 
     def _files(self) -> list[tuple[Path, int]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from psycopg.adapt import Transformer
-from psycopg.pq import ExecStatus
+from psycopg.pq import DiagnosticField, ExecStatus
 from psycopg.pq.abc import PGconn, PGresult
 
 from ..servers.base import Server
@@ -18,7 +18,7 @@ from ..servers.scripts import read_statements
 from ..servers.statistics import Blocks
 from ..servers.tables import noting_writes
 from ..servers.variables import interpolate
-from ..system.errors import PgaioError
+from ..system.errors import BadFile, PgaioError
 from .base import Dataset, Sample
 from .query import Query
 
@@ -103,8 +103,10 @@ def _chunks(connection: PGconn, sql: str) -> Iterator[PGresult]:
         if result.status in (ExecStatus.COPY_IN, ExecStatus.COPY_OUT):
             raise PgaioError("COPY cannot use STDIN or STDOUT here; name a file, such as /dev/null")
         if result.status == ExecStatus.FATAL_ERROR:
-            error = error or result.get_error_message()
+            error = error or result
         else:
             yield result
     if error:
-        raise PgaioError(error)
+        # Only an error of these classes is surely the file's, so that the log adds nothing.
+        its_own = (error.error_field(DiagnosticField.SQLSTATE) or b"")[:2] in (b"22", b"23", b"42")
+        raise (BadFile if its_own else PgaioError)(error.get_error_message())

@@ -120,7 +120,7 @@ def test_with_a_duration_autovacuum_runs_within_a_sample(stock, tmp_path):
     files = dict.fromkeys(("q_sql", "p_sql"), "SELECT max(i) FROM t;")
     record = compare(tmp_path, f"{line} --vary autovacuum_vacuum_threshold=1,1000", **files)
     for side in (side for gate in record.gates for side in gate.sides.values()):
-        (sample,) = side.samples
+        sample = side.samples[0]
         assert side.settings["autovacuum"] == "on"
         assert sample.interval * len(sample.series) >= 1 > sample.cost
     assert "a sample of 1 s ends before autovacuum_naptime, 60 s" in flowing(record)

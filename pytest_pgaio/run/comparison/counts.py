@@ -17,7 +17,11 @@ from .precision import length
 from .task import COUNTED_SECONDS, CellTask
 
 MOST_SECONDS = 90
-"""For the instructions of one cell, by an estimate from its samples."""
+"""For the instructions of a workload's quickest cell, by an estimate from its samples."""
+GRID_SECONDS = 30
+"""Its other cells are counted while the estimate for all stays below this."""
+CONNECTION_SECONDS = 0.7
+"""To start a backend under callgrind."""
 MOST_RUNS = 4
 """Of each variant, where a count that seems to differ does not repeat."""
 
@@ -70,9 +74,12 @@ def count_cells(
 ) -> None:
     measured = [task for task in tasks if task.experiment and task.fitted.counted]
     _count(measured, partial(_observed, host), "I/O was not counted")
-    if instructions and (quick := [task for task in measured if _is_quick(task)]):
+    if instructions and (quick := list(_quick_enough(measured))):
         say("counting instructions; --no-instructions skips this")
-        _count(quick, partial(_under_callgrind, host), "instructions were not counted")
+        # A cell that writes cannot share a server, so it is counted just as it was timed.
+        for writes in (False, True):
+            take = partial(_under_callgrind, host, as_timed=writes)
+            _count([t for t in quick if t.writes == writes], take, "instructions were not counted")
 
 
 def _count(tasks: Sequence[CellTask], take: Take, failure: str) -> None:
@@ -106,28 +113,36 @@ def _observed(host: LocalHost, variants: Sequence[Variant]) -> list[CountResult 
     return results
 
 
-def _under_callgrind(host: LocalHost, variants: Sequence[Variant]) -> list[CountResult | Exception]:
+def _under_callgrind(
+    host: LocalHost, variants: Sequence[Variant], *, as_timed: bool
+) -> list[CountResult | Exception]:
     try:
-        found = count(host, variants)
+        found = count(host, variants, as_timed=as_timed)
     except Unavailable as error:
         return [error] * len(variants)
     return [runs if isinstance(runs, Exception) else runs[0] for runs in found]
 
 
-def _is_quick(task: CellTask) -> bool:
-    assert task.experiment
-    seconds = SLOWDOWN * sum(_run_seconds(task)) / min(2, len(os.sched_getaffinity(0)))
-    if seconds > MOST_SECONDS:
-        note = f"instructions were not counted, which would take {seconds:.0f} s"
-        task.experiment.notes.append(note)
-    return seconds <= MOST_SECONDS
+def _quick_enough(tasks: Sequence[CellTask]) -> Iterator[CellTask]:
+    spent: dict[str, float] = {}
+    for task in sorted(tasks, key=_seconds_to_count):
+        workload = task.cell.info.workload
+        most = GRID_SECONDS if workload in spent else MOST_SECONDS
+        spent[workload] = spent.get(workload, 0) + _seconds_to_count(task)
+        if spent[workload] <= most:
+            yield task
+        elif task.experiment:
+            task.experiment.notes.append("instructions were not counted, which would take too long")
 
 
-def _run_seconds(task: CellTask) -> Iterator[float]:
-    """How long the counted workload takes under each variant."""
+def _seconds_to_count(task: CellTask) -> float:
     assert task.experiment
+    seconds = 0.0
     for side in task.experiment.sides.values():
         if task.fitted.counted is task.fitted.timed:
-            yield min(map(length, side.samples))
+            one_run = min(map(length, side.samples))
         else:  # It is a single run of a query, or a few transactions of a script.
-            yield max(COUNTED_SECONDS, min(sample.cost for sample in side.samples))
+            one_run = max(COUNTED_SECONDS, min(sample.cost for sample in side.samples))
+        connections = getattr(task.fitted.counted, "clients", 0)
+        seconds += SLOWDOWN * one_run + CONNECTION_SECONDS * connections
+    return seconds / min(2, len(os.sched_getaffinity(0)))

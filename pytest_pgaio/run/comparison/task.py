@@ -50,6 +50,7 @@ class CellTask(Task):
         super().__init__(Label(cell.name, cell.name, KIND), host, Policy())
         self.cell = cell
         self.fitted = Fitted(cell.workload, None, 0)
+        self.writes = False
         self._precision = precision
         self._error = error
 
@@ -61,6 +62,7 @@ class CellTask(Task):
                 if "." in name and server.setting(name) is None:
                     raise BadFile(f"the extension {name.partition('.')[0]} has no setting {name}")
             self.fitted = _fit(server, cell.workload)
+            self.writes = cell.workload.writes or server.data_changed
         variants = cell.variants(self.fitted.timed)
         experiment = PrecisionExperiment(
             self.host, variants, cell.pairs, precision=self._precision, error=self._error
