@@ -12,7 +12,9 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir
 
+from ..patch.changes import Place
 from .case import CHOICES, READING, Case, ServerKind
+from .hints import hints_for
 from .tables import makes_table
 
 DRAWN_FOR_EACH = 3
@@ -38,17 +40,21 @@ _FIELDS = {
 class Drawing:
     """The same seed gives the same cases, as long as the counts say the same."""
 
-    def __init__(self, number: int, scratch: Path) -> None:
+    def __init__(self, number: int, scratch: Path, changed: Collection[Place] = ()) -> None:
         set_hypothesis_home_dir(scratch)
         self._random = random.Random(number)
+        self._changed = sorted(changed)
         self._pairs: set[Hashable] = set()
         self._drawn: set[Case] = set()
         self._losses: dict[Case, float] = {}
-        self._places: dict[Case, Collection[Hashable]] = {}
-        self._runs = Counter[Hashable]()
+        self._places: dict[Case, Collection[Place]] = {}
+        self._runs = Counter[Place]()
 
     def batch(self, size: int, servers: Sequence[ServerKind]) -> list[Case]:
-        """Half are new, and half are the best cases so far with some choices drawn anew."""
+        """Half are the best cases so far with some choices drawn anew, and half are new.
+
+        Of the new ones, every other one is aimed at changed code that has not yet run.
+        """
         drawn = self._draw(size * DRAWN_FOR_EACH, servers)
         parents, cases = self._parents(), []
         for number in range(size):
@@ -56,6 +62,8 @@ class Drawing:
             if parents and number % 2:
                 parent = self._random.choice(parents)
                 candidates = [self._crossed(parent, other) for other in candidates]
+            elif self._changed and number % 4:
+                candidates = [self._aimed(case) for case in candidates]
             if fresh := [c for c in map(Case.valid, candidates) if c not in self._drawn]:
                 case = max(fresh, key=self._promise)
                 self._pairs |= _pairs_in(case)
@@ -63,7 +71,7 @@ class Drawing:
                 cases.append(case)
         return cases
 
-    def learn(self, case: Case, loss: float, places: Collection[Hashable]) -> None:
+    def learn(self, case: Case, loss: float, places: Collection[Place]) -> None:
         """`loss` is in tolerances, and below 0 for a gain. `places` is the changed code it ran."""
         self._losses[case], self._places[case] = loss, places
         self._runs.update(places)
@@ -89,6 +97,12 @@ class Drawing:
         most = len(self._places) / 2
         rare = [c for c in rare if any(self._runs[place] < most for place in self._places[c])]
         return worst + best + rare
+
+    def _aimed(self, case: Case) -> Case:
+        waiting = [place for place in self._changed if not self._runs[place]]
+        place = self._random.choice(waiting or self._changed)
+        hints = hints_for(place.file, place.function)
+        return replace(case, **{name: self._random.choice(one) for name, one in hints.items()})
 
     def _crossed(self, parent: Case, other: Case) -> Case:
         names = self._random.sample(list(_FIELDS), self._random.choice((2, 4, 7)))

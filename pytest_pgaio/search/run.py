@@ -58,7 +58,7 @@ class SearchRun(Run):
             host.clusters.megabytes(build, data)
         counting = CaseCounting(host, self._builds, self._coverage)
         context.stack.callback(counting.close)
-        drawing = Drawing(seed, context.cache.folder("hypothesis"))
+        drawing = Drawing(seed, context.cache.folder("hypothesis"), self._coverage.changes.places)
         self.experiment = SearchExperiment(host, sides, counting, drawing, methods, seconds)
         self.cases: dict[str, Case] = {}
         """Those of the findings, by name."""

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_pgaio.patch.changes import Place
 from pytest_pgaio.search import sql
 from pytest_pgaio.search.case import CHOICES, Case
 from pytest_pgaio.search.counting import variants
@@ -46,6 +47,12 @@ def test_drawing_steers_towards_what_promises_most(tmp_path, lead):
     drawing.learn(promising, *((5, []) if lead == "loss" else (0, ["a line"])))
     cases = [case for _ in range(5) for case in drawing.batch(6, SYNC)]
     assert sum((case.statement, case.scan) == ("cursor", "tid") for case in cases) >= 4
+
+
+def test_drawing_aims_at_changed_code_that_has_not_run(tmp_path):
+    changed = [Place("src/backend/access/gin/ginvacuum.c", "ginbulkdelete", 1)]
+    cases = Drawing(1, tmp_path, changed).batch(8, SYNC)
+    assert sum((case.statement, case.index) == ("vacuum", "gin") for case in cases) >= 2
 
 
 @pytest.fixture

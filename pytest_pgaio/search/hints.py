@@ -1,0 +1,51 @@
+"""What the name of a changed file or function says about the cases that may run it."""
+
+import re
+from functools import cache
+from typing import Any
+
+from .case import CHOICES
+
+_ADDING = ("insert", "copy", "update")
+_HINTS: tuple[tuple[str, str, tuple[Any, ...]], ...] = (
+    (r"\bnbt", "index", ("btree",)),
+    (r"\bhash\w*\.c", "index", ("hash",)),
+    (r"\bgist", "index", ("gist",)),
+    (r"\bspg", "index", ("spgist",)),
+    (r"\bgin", "index", ("gin",)),
+    (r"\bbrin", "index", ("brin",)),
+    (r"\bbloom/", "index", ("bloom",)),
+    (r"index|\b(nbt|hash|gist|spg)", "scan", ("index", "index-only", "bitmap")),
+    (r"bitmap|\b(gin|brin|bloom)", "scan", ("bitmap",)),
+    (r"index_?only", "scan", ("index-only",)),
+    (r"tid_?range", "scan", ("tid",)),
+    (r"sample_?(scan|next)", "scan", ("sample",)),
+    (r"seqscan|heapgettup", "scan", ("seq",)),
+    (r"insert|split|extend|\bhio\.c|freespace", "statement", _ADDING),
+    (r"update", "statement", ("update",)),
+    (r"delete", "statement", ("delete",)),
+    (r"lock_?tuple|tuple_?lock", "statement", ("lock rows",)),
+    (r"build|sort\.c|bulk_write", "statement", ("create index",)),
+    (r"vacuum|bulkdelete|lazy_", "statement", ("vacuum",)),
+    (r"analyze", "statement", ("analyze",)),
+    (r"copyfrom|multi_insert", "statement", ("copy",)),
+    (r"copyto", "statement", ("copy out",)),
+    (r"cluster|rewrite|repack", "statement", ("cluster",)),
+    (r"prewarm", "statement", ("prewarm",)),
+    (r"rescan|reset", "statement", ("rescan",)),
+    (r"mark_?pos|restr|restore", "statement", ("merge join",)),
+    (r"parallel", "statement", ("parallel",)),
+    (r"backward|reverse|left|prev|dir", "statement", ("cursor", "select")),
+    (r"backward|reverse|left|prev|dir|order|nearest", "backward", (True,)),
+    (r"array|skip", "key_list", (True,)),
+    (r"vacuum|bulkdelete|prune|kill|dead", "dead", CHOICES["dead"][1:]),
+    (r"dedup|posting", "order", ("duplicate",)),
+    (r"local", "temporary", (True,)),
+)
+"""A pattern, a field and its choices. For one field, a later row goes over an earlier one."""
+
+
+@cache
+def hints_for(file: str, function: str) -> dict[str, tuple[Any, ...]]:
+    names = f"{file} {function}".lower()
+    return {field: choices for pattern, field, choices in _HINTS if re.search(pattern, names)}
