@@ -5,7 +5,8 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import pairwise
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ from ..system.cache import Cache
 from ..system.process import run
 
 _SYMBOL = re.compile(r": (\w+) +(\w+) (FUNC|FILE) +(\w+) +\w+ +(?:ABS|\d+) (\S+)")
-_LINE_ROW = re.compile(r"^(?:(\S+):|(\S+) +(\d+|-) +(0x\w+|0)\b.*)$", re.MULTILINE)
+_HEADING = re.compile(r"\n*(?:CU: )?((?:.*/)?([^/\n]*)):\n")
+_LINE_ROW = re.compile(r"^(\S+) +(\d+|-) +(0x\w+)", re.MULTILINE)
 _SOURCE_PATH = re.compile(r"(?:src/(?:backend|include|common|port|pl|timezone)|contrib)/.*")
 _INCIDENTAL = (
     # Where data lies. What has no symbol, such as a string, goes by its distance from one.
@@ -119,21 +121,24 @@ class Program:
 
     def _line_entries(self, files: Collection[str]) -> Iterator[tuple[str, int, int]]:
         """Of several entries for one address, valgrind takes the last, and so do we."""
-        names = {PurePath(file).name for file in files}
-        for unit in self._ask("readelf", "--wide", "--debug-dump=decodedline").split("\nCU: "):
-            if not any(f"\n{name} " in unit for name in names):
-                continue
-            wanted: dict[str, str | None] = {}
-            last = None
-            for path, name, line, address in _LINE_ROW.findall(unit):
-                if path:
-                    matches = (file for file in files if f"/{path}".endswith(f"/{file}"))
-                    wanted[PurePath(path).name] = next(matches, None)
-                    continue
-                if last and int(address, 16) > last[2]:
-                    yield last
-                file = wanted.get(PurePath(name).name)
-                last = (file, int(line), int(address, 16)) if file and line != "-" else None
+
+        @cache
+        def file_at(path: str) -> str | None:
+            return next((file for file in files if f"/{path}".endswith(f"/{file}")), None)
+
+        # Each block has rows of one file, under its path unless that was given before.
+        blocks = self._ask("readelf", "--wide", "--debug-dump=decodedline").split("\n\n")
+        paths: dict[str, str] = {}
+        for block, following in pairwise([*blocks, ""]):
+            if heading := _HEADING.match(block):
+                paths[heading[2]] = heading[1]
+            first = _LINE_ROW.search(block)
+            if first and (file := file_at(paths.get(first[1], ""))):
+                rows = _LINE_ROW.findall(block)
+                rows.append(then.groups() if (then := _LINE_ROW.search(following)) else rows[-1])
+                for (_, line, address), (_, _, end) in pairwise(rows):
+                    if line != "-" and end != address:
+                        yield file, int(line), int(address, 16)
 
     def _disassembled(self) -> dict[str, str]:
         text = self._ask("objdump", "-d", "-j", ".text", "--no-show-raw-insn", "--no-addresses")
