@@ -222,7 +222,7 @@ def test_a_ratio_in_words(ends, text):
 def test_a_gate_that_has_passed_goes_on_to_prove_a_gain(recorded, ratio, proven):
     rng, trial = random.Random(18), Trial(Limit("build", "reference", 1.10), alpha=0.01 / 30)
     after_passing = 0
-    while trial.wants_more:
+    while trial.wants_more(pairs_left=100):
         if not trial.open:
             after_passing += 1
         cost = ratio * rng.lognormvariate(0, 0.05)
