@@ -150,7 +150,7 @@ EXACT = {
     "leak-on-each-read": before(
         BUFFERS,
         START_READ,
-        "MemoryContextAlloc(TopMemoryContext, 200);",
+        "{ extern MemoryContext TopMemoryContext; MemoryContextAlloc(TopMemoryContext, 200); }",
         1,
         "counters|instructions",
         "memory growth",
