@@ -242,7 +242,8 @@ def test_each_patch_of_a_series_is_built_and_one_that_does_not_build_is_named(pg
     line = f"compare --source '{tree}' --setup setup.sql --sql q.sql --no-instructions"
     said = pgaio(f"{line} --patches {first} {second}", code=4, q_sql="SELECT max(i) FROM t").err
     assert "0002-Break-it.patch (Break it) does not build" in said
-    shown = pgaio(f"{line} --patches {first} --time-limit 0.01", code=10).out
-    reads = [int(count) for count in re.findall(r"\n  (?:base|patch 1) +[\d.]+ ms +(\d+)", shown)]
+    shown = pgaio(f"{line} --patches {first} --time-limit 0.01 --json run.json", code=10).out
+    sides = read_record(Path("run.json")).gates[0].sides
+    reads = [sides[name].counts["reads"] for name in ("base", "patch 1")]
     assert reads[1] > reads[0] + 50
     assert "patch 1: Never combine; PostgreSQL 18.6" in shown
