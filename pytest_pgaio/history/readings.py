@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from ..record.counts import Counted
@@ -14,6 +15,9 @@ from ..verdict import counts, wording
 
 TESTBED, TOOLCHAIN, BUILD_OPTIONS, WORKLOAD = "testbed", "toolchain", "build options", "workload"
 RATIO = "x"
+_TIME = replace(measure_of(Metric.TIME), judged=False)
+"""A time from another run says more about the machine's day than about the build."""
+_SORTED = json.JSONEncoder(sort_keys=True)
 
 
 class Quantity(NamedTuple):
@@ -64,7 +68,7 @@ def conditions(run: RunRecord, gate: GateRecord) -> dict[str, str]:
     found = {
         TESTBED: gate.testbed or run.machine.testbed,
         BUILD_OPTIONS: " ".join(run.subject.options),
-        WORKLOAD: json.dumps(gate.parameters, sort_keys=True),
+        WORKLOAD: _SORTED.encode(gate.parameters),
     }
     if gate.exact and gate.compared and gate.compared.subject.toolchain:
         found[TOOLCHAIN] = gate.compared.subject.toolchain
@@ -86,9 +90,9 @@ def is_broken(gate: GateRecord) -> bool:
 
 def _timed(run: RunRecord, gate: GateRecord) -> Iterator[Reading]:
     if SUBJECT in gate.sides and (cost := gate.sides[SUBJECT].cost):
-        # A time from another run says more about the machine's day than about the build.
-        time = replace(measure_of(Metric.TIME), judged=False)
-        yield Reading(Quantity("time" if gate.unit == "s" else "throughput", time, gate.unit), cost)
+        yield Reading(
+            Quantity("time" if gate.unit == "s" else "throughput", _TIME, gate.unit), cost
+        )
     # A ratio may be held to two bounds, and then stands twice.
     for check in {(check.measure, check.against): check for check in gate.checks}.values():
         side, measure = gate.sides.get(check.against or ""), measure_of(check.measure)
@@ -102,5 +106,10 @@ def _timed(run: RunRecord, gate: GateRecord) -> Iterator[Reading]:
         else:
             continue
         name = f"{wording.label(check.measure)} against {other}"
-        ratio = replace(measure.with_bound(bound), exact=False)
-        yield Reading(Quantity(name, ratio, RATIO), check.ratio.value, check.ratio)
+        quantity = Quantity(name, _as_ratio(measure, bound), RATIO)
+        yield Reading(quantity, check.ratio.value, check.ratio)
+
+
+@cache
+def _as_ratio(measure: Measure, bound: float) -> Measure:
+    return replace(measure.with_bound(bound), exact=False)

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
 from ..record.counts import Counts, Culprit
 from ..record.gate_id import matches
-from ..record.run import read_record
+from ..record.run import read_gate
 from ..verdict import blame
 from ..verdict.policy import EXIT_TOO_LITTLE
 from . import accept
@@ -22,7 +22,6 @@ class History:
     series: list[Series]
     shifts: list[Shift]
     warnings: list[str]
-    _counts: dict[int, dict[str, Counts]] = field(default_factory=dict)
 
     @property
     def judged(self) -> list[Series]:
@@ -70,7 +69,7 @@ class History:
             culprit
             for good, bad in shift.spans()
             for culprit in blame.culprits(
-                self._counts_at(good)[gate], self._counts_at(bad)[gate], quantity.name
+                self._counts(gate, good), self._counts(gate, bad), quantity.name
             )
         ]
         if len(shift.spans()) == 1:
@@ -80,12 +79,10 @@ class History:
             growth[culprit.function] += culprit.change
         return [Culprit(function=name, change=n) for name, n in growth.most_common() if n > 0]
 
-    def _counts_at(self, run: int) -> dict[str, Counts]:
+    def _counts(self, gate: str, run: int) -> Counts:
         """Only the records at the ends of a shift are read again, for their functions."""
-        if run not in self._counts:
-            gates = read_record(self.runs[run].path).gates
-            self._counts[run] = {g.name: g.compared.subject for g in gates if g.compared}
-        return self._counts[run]
+        compared = read_gate(self.runs[run].path, gate).compared
+        return compared.subject if compared else Counts()
 
 
 def study(files: Sequence[Path], accepted: Path | None = None) -> History:

@@ -1,6 +1,7 @@
 """The run record: all that a run measured and decided. Reports read nothing else."""
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
@@ -99,13 +100,27 @@ def read_record(path: Path) -> RunRecord:
     return read_model(path, RunRecord, version=FORMAT, limit_mb=LIMIT_MB, upgrade=upgrade_record)
 
 
+def read_gate(path: Path, name: str) -> GateRecord:
+    """One gate of a record that has been read before."""
+
+    def only_that(data: dict[str, Any]) -> dict[str, Any]:
+        gates = [gate for gate in data["gates"] if gate["name"] == name]
+        return upgrade_record(data | {"gates": gates})
+
+    return _read_quickly(path, only_that).gates[0]
+
+
 def read_figures(path: Path) -> RunRecord:
     """A record without functions or settings, and with one median for a gate's samples.
 
     That leaves out most of it, so that a thousand can be read in a short time.
     """
+    return _read_quickly(path, _only_figures)
+
+
+def _read_quickly(path: Path, reduced: Callable[[Any], Any]) -> RunRecord:
     return read_model(
-        path, RunRecord, version=FORMAT, limit_mb=LIMIT_MB, upgrade=_only_figures, quick=True
+        path, RunRecord, version=FORMAT, limit_mb=LIMIT_MB, upgrade=reduced, quick=True
     )
 
 
