@@ -17,6 +17,8 @@ DAMAGE = (AttributeError, IndexError, KeyError, TypeError, ValueError)
 _FIRST_RELEASE = "0.1.0"
 _PAGE_FAULTS = ", timed with page faults"
 """Format 1 also timed the first use of each shared buffer, which makes it another testbed."""
+_WHOLE_SEARCHES = "; long hash searches counted in full"
+"""Such a count stays as it was taken, and cannot be compared with today's."""
 _ACCEPTED = re.compile(r"accepted: .*?, because: (.*)", re.DOTALL)
 _OUTCOMES = {"same": "pass", "better": "pass", "worse": "fail", "unsteady": "inconclusive"}
 
@@ -119,9 +121,8 @@ def _counted_to_3(counted: Data) -> None:
 
 
 def _counts_to_3(counts: Data) -> None:
-    for function, discount in discounts(counts.get("functions", {})).items():
-        counts["functions"][function] -= discount
-        counts["instructions"] -= discount
+    if discounts(counts.get("functions", {})):
+        counts["toolchain"] += _WHOLE_SEARCHES
     counts["parts"] = {"system calls": counts.pop("system_calls_in", {})}
     counts["ranges"] = {
         key.replace("_", " "): (counts[key], counts[key] + more)

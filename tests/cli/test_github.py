@@ -229,9 +229,9 @@ def test_one_comment_is_posted_when_something_changed_and_then_edited(github):
 
 
 def test_a_gain_is_news_too(github):
-    check = {"name": "reads", "expected": 100, "seen": 50, "outcome": "better"}
-    sides = {"subject": {"label": "sync", "setup": "sync"}}
-    github.comment(counters() | {"counters": [check], "sides": sides})
+    change = {"measure": "reads", "before": 100, "after": 50, "outcome": "pass"}
+    observed = {"subject": {}, "changes": [change | {"reported": True, "gain": True}]}
+    github.comment(counters() | {"observed": observed})
     assert "reads 100 -&gt; 50" in github.comments[-1]["body"]
 
 

@@ -21,6 +21,7 @@ BASELINES = sorted(DATA.glob("baselines-*.json"))
 # Keys that format 3 holds in another place or form. The tests below follow each of them.
 MOVED = {"format", "steady_counters", "calls", "system_calls_in", "prefaulted", "acceptable"}
 MOVED |= {"more_instructions", "more_system_calls", "accepted", "testbeds", "testbed", "diagnosis"}
+MOVED |= {"toolchain"}
 
 
 def name(path):
@@ -37,6 +38,7 @@ def holds(new, old):
 
 def holds_counts(new, old):
     calls = [line.rsplit(" ", 3) for line in old.get("calls", [])]
+    assert new.toolchain.startswith(old["toolchain"])
     return new.parts["system calls"] == old.get("system_calls_in", {}) and all(
         (new.calls[call], new.within["instructions"][call]) == (int(times), int(cost))
         and new.within["system calls"].get(call, 0) == int(system_calls)

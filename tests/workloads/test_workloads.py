@@ -7,7 +7,6 @@ import pytest
 from helpers import SIZES, arm
 from hypothesis import given
 from hypothesis import strategies as st
-from pytest_pgaio.kinds.counters import checks as counter_checks
 
 import pytest_pgaio as api
 from pytest_pgaio.builds.conda import tool
@@ -62,7 +61,8 @@ def test_vacuum_of_dead_rows_reads_the_index_and_the_heap_twice_each_time(hosts,
             "SELECT pg_relation_size('vacuumed'), pg_indexes_size('vacuumed')"
         )[0]
     assert samples[-1].metrics["bytes read"] == pytest.approx(2 * heap + indexes, rel=0.05)
-    assert counter_checks.steady(samples).keys() == {"reads", "bytes a read"}
+    reads = [sample.metrics["reads"] for sample in samples]
+    assert max(reads) == pytest.approx(min(reads), rel=0.01)
 
 
 def test_full_scans_report_a_hit_ratio_for_each_table(hosts):
