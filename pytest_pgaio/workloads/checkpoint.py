@@ -10,8 +10,6 @@ from .base import Sample
 from .ledgers import TABLES, OnLedgers
 
 KINDS = ("dense", "scattered", "bgwriter")
-SPARE_BUFFERS = 64
-"""What a full pool has beside two of the tables."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,11 @@ class Checkpoint(OnLedgers):
         writer = "background writer" if self.kind == "bgwriter" else "checkpointer"
         return (*super().counted_processes, writer)
 
+    @property
+    def _spare_buffers(self) -> int:
+        """Beside two tables. With these, preparing the round takes no dirty buffer."""
+        return self.rows // 2 + 64
+
     def code_paths(self) -> tuple[str, ...]:
         return (f"checkpoint-{self.kind}",)
 
@@ -37,7 +40,7 @@ class Checkpoint(OnLedgers):
         if self.kind != "bgwriter":
             return super().server_settings()
         return super().server_settings() | {
-            "shared_buffers": str(2 * self.rows + SPARE_BUFFERS),
+            "shared_buffers": str(2 * self.rows + self._spare_buffers),
             "bgwriter_lru_multiplier": "10",
             "bgwriter_delay": "10s",
         }
@@ -57,7 +60,7 @@ class Checkpoint(OnLedgers):
             server.sql("CHECKPOINT")
             return
         # It aims to clean ten times as many buffers as were taken since its last round.
-        self._read_last_table(server, SPARE_BUFFERS, self.pages // 15)
+        self._read_last_table(server, self.pages // 15)
         self._limit_bgwriter(server, self.pages // 4)
         server.wait_until("SELECT buffers_clean > 0 FROM pg_stat_bgwriter")
 
@@ -94,16 +97,16 @@ class Checkpoint(OnLedgers):
         """With dirty buffers, whose usage counts the clock sweep has brought down to zero."""
         self._dirty(server, TABLES[:2])
         unused = "SELECT dirty FROM pg_buffercache_usage_counts() WHERE usage_count = 0"
-        for _ in range(20):
+        for _ in range(40):
             if server.sql(unused)[0][0] > self.rows:
                 return
-            self._read_last_table(server, 0, SPARE_BUFFERS // 2)
+            self._read_last_table(server, self._spare_buffers // 6)
             buffers.evict(server, TABLES[2:])
         raise PgaioError("the dirty buffers stayed in use; leave shared_buffers to this workload")
 
-    def _read_last_table(self, server: Server, first: int, pages: int) -> None:
-        query = "SELECT pg_prewarm(%s::regclass, 'buffer', 'main', %s, %s)"
-        server.sql(query, [TABLES[2], first, first + pages - 1])
+    def _read_last_table(self, server: Server, pages: int) -> None:
+        query = "SELECT pg_prewarm(%s::regclass, 'buffer', 'main', 0, %s)"
+        server.sql(query, [TABLES[2], pages - 1])
 
     def _limit_bgwriter(self, server: Server, pages: int) -> None:
         """The signal to read its settings also starts a round."""
@@ -114,7 +117,7 @@ class Checkpoint(OnLedgers):
 
 @dataclass(frozen=True)
 class DirtyEviction(Checkpoint):
-    """In place of the background writer's round, a backend writes each buffer that it takes."""
+    """In place of the background writer's round, a backend writes the buffers that it takes."""
 
     kind: str = "bgwriter"
 
@@ -126,7 +129,10 @@ class DirtyEviction(Checkpoint):
         return ("evict-dirty",)
 
     def execute(self, server: Server) -> None:
-        self._read_last_table(server, SPARE_BUFFERS, self.rows - SPARE_BUFFERS)
+        """Once round the pool, so that a build which writes early does not seem to write more."""
+        for _ in range(3):
+            buffers.evict(server, TABLES[2:])
+            self._read_last_table(server, self.rows)
 
     def run(self, server: Server) -> Sample:
         started = time.perf_counter()

@@ -15,6 +15,9 @@ FIRST = (
 )
 """The paths that run before the others, so that a run which needs only these can stop there."""
 
+_FULL_POOL = 1800
+"""Pages. In a smaller pool a process may pin too few buffers to combine their writes."""
+
 _SHARING: list[dict[str, Workload]] = [
     {name: read_paths.PATHS[name] for name in (*FIRST, *read_paths.PATHS)},
     {**whole_server_paths.PATHS},
@@ -26,8 +29,8 @@ _SHARING: list[dict[str, Workload]] = [
         **{f"standby-{stage}": Standby(stage, pages=FEWEST_PAGES) for stage in STAGES},
     },
     {
-        "checkpoint-bgwriter": Checkpoint("bgwriter", pages=FEWEST_PAGES),
-        "evict-dirty": DirtyEviction(pages=FEWEST_PAGES),
+        "checkpoint-bgwriter": Checkpoint("bgwriter", pages=_FULL_POOL),
+        "evict-dirty": DirtyEviction(pages=_FULL_POOL),
     },
     {**source_paths.PATHS},
 ]

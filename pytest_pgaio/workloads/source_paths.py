@@ -1,7 +1,9 @@
 """Code paths that join a run only when its patch changes their source files."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from ..servers import buffers
+from ..servers.base import Server
 from .dead_rows import KEYS
 from .statement import ONE_ROW_A_PAGE, Statement
 from .whole_server_paths import PAGES, Read, Write, fresh, index_scan
@@ -24,6 +26,15 @@ _SCANS = {
     "hash": index_scan("hash", "a = ANY(ARRAY(SELECT generate_series(1, 3000, 10)))", "bitmap"),
     "brin": replace(index_scan("brin", "a = 7", "bitmap"), pages=5),
 }
+
+
+@dataclass(frozen=True)
+class OnlyWideCached(Write):
+    """The statement goes through all buffers, so what earlier paths left there would show."""
+
+    def evict(self, server: Server) -> None:
+        buffers.evict(server, None)
+        buffers.load(server, ("wide",), whole=True)
 
 
 def _of_index(kind: str) -> dict[str, Statement]:
@@ -115,7 +126,7 @@ PATHS: dict[str, Statement] = {
     "amcheck-btree": Read(
         "SELECT bt_index_check('btree_index')", ("by_btree",), 70, sources=("contrib/amcheck/*",)
     ),
-    "autoprewarm-dump": Write(
+    "autoprewarm-dump": OnlyWideCached(
         "SELECT autoprewarm_dump_now()", sources=("contrib/pg_prewarm/autoprewarm.c",)
     ),
     **{name: path for kind in KEYS for name, path in _of_index(kind).items()},

@@ -14,7 +14,7 @@ from pytest_pgaio.system.errors import PgaioError, Unavailable
 from pytest_pgaio.workloads.recovery import PREFETCHED
 
 
-@pytest.mark.parametrize(("kind", "pages"), [("dense", 600), ("scattered", 201), ("bgwriter", 150)])
+@pytest.mark.parametrize(("kind", "pages"), [("dense", 600), ("scattered", 201), ("bgwriter", 450)])
 def test_a_known_set_of_buffers_is_written_and_the_writes_are_counted(hosts, kind, pages):
     checkpoint = CODE_PATHS[f"checkpoint-{kind}"]
     with hosts.local.serving(arm(hosts, checkpoint)) as server:
@@ -24,8 +24,16 @@ def test_a_known_set_of_buffers_is_written_and_the_writes_are_counted(hosts, kin
             written = checkpoint.run(server).metrics["buffers written"]
             # A few pages of the catalogs get hint bits.
             assert pages <= written <= pages + 12
-            # Before the background writer's round, a backend takes some dirty buffers.
-            assert pages <= writes.totals(server)["writes"] - before <= pages + 80
+            assert pages <= writes.totals(server)["writes"] - before <= pages + 24
+
+
+def test_eviction_writes_out_every_dirty_buffer(hosts):
+    eviction = CODE_PATHS["evict-dirty"]
+    with hosts.local.serving(arm(hosts, eviction)) as server:
+        eviction.reset(server)
+        before = writes.totals(server)["writes"]
+        eviction.run(server)
+        assert 1200 <= writes.totals(server)["writes"] - before <= 1224
 
 
 def test_a_checkpoints_buffers_are_in_no_order(hosts):
