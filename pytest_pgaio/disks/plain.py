@@ -41,13 +41,16 @@ class Disk:
         """A proven disk of this kind on top of `below`, or `below` if its spec asks for none."""
         return below
 
-    def copy(self, source: Path, target: Path) -> None:
-        """Copy a cluster into a new folder under `path`."""
-        try:
-            shutil.copytree(source, target, symlinks=True, copy_function=copy_file)
-        except OSError as error:
-            cause = error.args[0][0][2] if isinstance(error, shutil.Error) else error
-            raise PgaioError(str(cause)) from None
+    def copy(self, source: Path, target: Path, *, flush: bool = True) -> None:
+        """Copy a cluster into a new folder under `path`.
+
+        With `flush` it is written out now, or its writeback would fall into a timed sample.
+        """
+        self.workspace.run(["cp", "-RPp", source, target], timeout=None)
+        for file in target.rglob("*") if flush else ():
+            if file.is_file() and file.stat().st_size > 2**20:
+                with file.open("rb") as content:
+                    os.fsync(content.fileno())
 
     def admit(self, cluster: Path, server: Processes) -> None:
         """Called when a server has started on a cluster that `copy` made."""

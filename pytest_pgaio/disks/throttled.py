@@ -29,7 +29,7 @@ class Throttled(Disk):
         if self.spec.storage:
             self.prove(self.spec.storage)
 
-    def copy(self, source: Path, target: Path) -> None:
+    def copy(self, source: Path, target: Path, *, flush: bool = True) -> None:
         """Version 2 bills a file's writeback to the cgroup that first wrote it, so we copy inside.
 
         The limits come afterwards, when nothing is left to write back.

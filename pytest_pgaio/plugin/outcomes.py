@@ -4,7 +4,7 @@ import pytest
 
 from ..record.gate import Fault, GateRecord
 from ..report import explain
-from ..report.text import printable
+from ..report.text import ANY_WIDTH, plain_lines, printable
 from ..system.errors import PgaioError, Unavailable
 
 INCONCLUSIVE = ("pgaio_verdict", "inconclusive")
@@ -21,7 +21,9 @@ class Accounts:
         if record.verdict in ("fail", "error"):
             first = self._first.setdefault(explain.cause(record), record.name)
             headline = f"{record.name}: {record.message}".partition("\n")[0]
-            brief = [headline, f"The cause is that of {first}.", f"rerun: {record.rerun}"]
+            accept = plain_lines(explain.accept_lines([record]), ANY_WIDTH)
+            brief = [headline, f"The cause is that of {first}.", *filter(None, accept)]
+            brief.append(f"rerun: {record.rerun}")
             lines = explain.failure(record) if first == record.name else brief
             pytest.fail("\n".join(lines), pytrace=False)
         if record.verdict != "pass":

@@ -64,7 +64,7 @@ class WarmServer:
         data = resources.data_for(variant.workload)
         launch = counted_launch(self._host, variant, as_timed=self._as_timed)
         with ExitStack() as stack:
-            folder = self._host.clusters.copy(variant.build, data)
+            folder = self._host.clusters.copy(variant.build, data, flush=False)
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
             self.server = CountedServer(resources.workspace, folder, launch, self._valgrind)
             stack.callback(resources.logs.move_server_log, variant.gate, self.server.log)

@@ -40,13 +40,20 @@ class Clusters:
             self._sizes[source] = folder_size(source) // 2**20
         return self._sizes[source]
 
-    def copy(self, build: Build, data: Dataset | None = None, disk: Disk | None = None) -> Path:
+    def copy(
+        self,
+        build: Build,
+        data: Dataset | None = None,
+        disk: Disk | None = None,
+        *,
+        flush: bool = True,
+    ) -> Path:
         """A new folder with a stopped cluster that holds the data set, or nothing."""
         source = self._source(build, data)
         disk = disk or Disk(self._workspace, self._workspace.path, DiskSpec())
         folder = self._workspace.new_folder("cluster", inside=disk.path)
         try:
-            disk.copy(source / "data", folder / "data")
+            disk.copy(source / "data", folder / "data", flush=flush)
         except PgaioError as error:
             shutil.rmtree(folder, ignore_errors=True)
             raise PgaioError(f"cannot copy a cluster; see --pgaio-datadir: {error}") from None

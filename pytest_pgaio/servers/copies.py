@@ -30,7 +30,9 @@ class Copies:
             free = self._free[key]
             folder = free.pop(random.randrange(len(free))) if free else None
         if not folder:
-            folder = self._clusters.copy(variant.build, data, disk)
+            folder = self._clusters.copy(
+                variant.build, data, disk, flush=not variant.spends_its_copy
+            )
         try:
             yield folder
         except (Unavailable, Undecided):
@@ -49,8 +51,7 @@ class Copies:
 
 
 def _give_back(folder: Path, free: list[Path], variant: Variant) -> None:
-    # What a probed run writes depends on what earlier ones wrote.
-    if (folder / CHANGED).exists() or (variant.probe and variant.workload.writes):
+    if (folder / CHANGED).exists() or variant.spends_its_copy:
         shutil.rmtree(folder)
     else:
         free.append(folder)

@@ -42,6 +42,11 @@ class Variant:
     env: Mapping[str, str] = field(default_factory=dict)
     """Further variables for the server's environment."""
 
+    @property
+    def spends_its_copy(self) -> bool:
+        """What a probed run writes depends on what earlier ones wrote, so none follows it."""
+        return self.probe is not None and self.workload.writes
+
 
 class Taken(NamedTuple):
     sample: Sample

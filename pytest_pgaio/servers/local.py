@@ -302,7 +302,7 @@ class LocalServer(Server):
             time.sleep(POLL)
         raise PgaioError("the server did not start")
 
-    def stop(self) -> None:
+    def stop(self, *, keeping_data: bool = True) -> None:
         if not self._started:
             return
         self.drop_standby()
@@ -310,6 +310,9 @@ class LocalServer(Server):
         self.disconnect()
         if not all(map(reaper.is_alive, [self.postmaster, *self._pool.fixed])):
             raise PgaioError("the server or one of its I/O workers died")
+        if not keeping_data:
+            self._end(signal.SIGQUIT)  # It spares the last checkpoint.
+            return
         self._end(signal.SIGINT)
         if "abnormal database system shutdown" in (log := self.log_text()) or "PANIC" in log:
             raise PgaioError("the server did not stop cleanly")

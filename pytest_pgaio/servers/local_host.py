@@ -127,7 +127,7 @@ class LocalHost(Host):
 
             def stop(variant: Variant) -> None:
                 with (server := servers[variant.name]).watched():
-                    server.stop()
+                    server.stop(keeping_data=not variant.spends_its_copy)
 
             try:
                 _for_each(start, variants)

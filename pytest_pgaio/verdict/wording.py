@@ -30,7 +30,13 @@ _REASONS = {
 
 def message(reasons: Sequence[Reason]) -> str:
     """The command that records baselines is left to the run's warnings, which give it once."""
-    texts = (_REASONS[r.code].format(text=r.text, detail=r.detail) for r in reasons)
+    alike: dict[tuple[str, str], dict[str, None]] = {}
+    for reason in reasons:
+        alike.setdefault((reason.code, reason.detail), {})[reason.text] = None
+    texts = (
+        _REASONS[code].format(text="; ".join(filter(None, found)), detail=detail)
+        for (code, detail), found in alike.items()
+    )
     parts = (text.partition(RECORD_WITH)[0].strip(", :") for text in texts)
     return "; ".join(dict.fromkeys(filter(None, parts)))
 
