@@ -43,11 +43,13 @@ class Observation:
 Outcome = Observation | PgaioError
 
 
-class _Forgetting(Valgrind):
-    """It drops the counts of a case's preparation, which take long to write out."""
-
+class _SearchValgrind(Valgrind):
     def command(self, folder: Path) -> list[str]:
-        return [*super().command(folder), "--zero-before=pg_stat_reset_shared"]
+        """The counts of a case's preparation are dropped, since they take long to write out.
+
+        In our own session, Ctrl-C would end the server too, which would pass for a crash.
+        """
+        return ["setsid", *super().command(folder), "--zero-before=pg_stat_reset_shared"]
 
 
 def variants(case: Case, steps: SqlSteps, subject: Build, reference: Build) -> list[Variant]:
@@ -65,7 +67,7 @@ class CaseCounting:
         self._host = host
         self._builds = builds
         found = find_valgrind(host.resources.cache, host.resources.workspace)
-        self._valgrind = _Forgetting(**vars(found))
+        self._valgrind = _SearchValgrind(**vars(found))
         self._coverage = coverage
         self._servers: dict[tuple[ServerKind, str], tuple[WarmServer, ExitStack]] = {}
 

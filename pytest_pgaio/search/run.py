@@ -93,6 +93,9 @@ class SearchRun(Run):
         try:
             for _ in self.decided([task], Scheduler(seconds, 1), watch):
                 pass
+        except KeyboardInterrupt:
+            task.fault = None  # It may have ended a program that was starting a server.
+            raise
         finally:
             self.add(task.finish())
 
