@@ -34,6 +34,8 @@ STEADY = {
     "wal_buffers": "64kB",
     # At higher levels a record is logged every 15 s, which moves the pages of the WAL.
     "wal_level": "minimal",
+    # Its launcher races our session for the first buffers, whose numbers then go into hashes.
+    "max_logical_replication_workers": "0",
 }
 
 
