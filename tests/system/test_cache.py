@@ -14,7 +14,7 @@ from pytest_pgaio.system.cache import Cache
 from pytest_pgaio.system.errors import PgaioError
 
 PROVISION = (
-    "from pytest_pgaio.builds.conda import provision; from pytest_pgaio.cache import Cache;"
+    "from pytest_pgaio.builds.conda import provision; from pytest_pgaio.system.cache import Cache;"
     "print(provision(Cache(print)).info.digest)"
 )
 
