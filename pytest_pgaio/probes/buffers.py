@@ -34,7 +34,7 @@ class DirtyBuffers(Probe):
     measures = (Metric.DIRTY_BUFFERS,)
 
     def suits(self, workload: Workload) -> bool:
-        return workload.writes
+        return workload.writes or workload.may_write
 
     def take(self, workload: Workload, server: Server) -> Figures:
         server.add_extension("pg_buffercache")

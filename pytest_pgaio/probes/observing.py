@@ -21,7 +21,7 @@ def observe(host: Host, variant: Variant) -> CountResult:
     """On a new server, and for a workload that writes on a new copy of the data."""
     figures: dict[str, float | Mapping[str, int]] = {}
     lacking: list[str] = []
-    quiet = writes.QUIET if variant.workload.writes else {}
+    quiet = writes.QUIET if variant.workload.writes or variant.workload.may_write else {}
     probes = [probe for probe in PROBES if probe.suits(variant.workload)]
     with ExitStack() as stack:
         env = dict(variant.env)

@@ -14,7 +14,7 @@ class Writes(Probe):
     measures = (Metric.WRITES, Metric.EXTENDS, Metric.WAL_BYTES)
 
     def suits(self, workload: Workload) -> bool:
-        return workload.writes or bool(workload.counted_processes)
+        return workload.writes or workload.may_write or bool(workload.counted_processes)
 
     def before(self, workload: Workload, server: Server) -> Mapping[str, float]:
         return writes.totals(server)

@@ -41,6 +41,8 @@ class Workload:
 
     writes: ClassVar[bool] = False
     """Whether it changes its data, and so needs a copy of its own."""
+    may_write: ClassVar[bool] = False
+    """Whether it is the user's own SQL, which only running it shows to write or not."""
     restores: ClassVar[bool] = False
     """Whether `reset` undoes enough of that for timed gates of this class to share their copies."""
     unit: ClassVar[str] = "s"

@@ -41,6 +41,7 @@ class PgbenchScript(Cached):
     scripts: tuple[tuple[str, int], ...] = field(init=False, repr=False)
     """Each one's text and weight."""
 
+    may_write = True
     unit = "tps"
 
     def __post_init__(self) -> None:

@@ -143,6 +143,8 @@ class Query(Reader):
     expect_plan: str | None = None
     same_answer: bool = True
 
+    may_write = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if isinstance(self.reads, str):

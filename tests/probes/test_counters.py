@@ -122,3 +122,11 @@ def test_a_start_is_tried_again_while_earlier_rings_still_hold_locked_memory(hos
     monkeypatch.setattr(LocalServer, "_spawn", refused_once)
     with hosts.local.throwaway(hosts.subject, Setup("sync"), {}) as server:
         assert server.setting("io_method") == "sync"
+
+
+def test_a_query_that_writes_has_its_writes_counted(hosts):
+    data = api.Dataset("CREATE TABLE t AS SELECT i FROM generate_series(1, 20000) i", megabytes=1)
+    update = replace(arm(hosts, api.Query("UPDATE t SET i = i + 1", data)), timed=False)
+    first, second = (observe(hosts.local, update).counts.totals for _ in range(2))
+    assert first["extends"] == second["extends"] > 80
+    assert first["WAL bytes"] > 2**20
