@@ -44,6 +44,12 @@ def not_checked(run: RunRecord) -> list[str]:
     return [*lines, *_gaps(run)]
 
 
+def recording_commands(run: RunRecord) -> list[str]:
+    """Those that would store the baselines which its gates lacked."""
+    gaps = (gap for gate in run.gates for gap in (*gate.gaps, *gate.missed))
+    return sorted({gap.partition(wording.RECORD_WITH)[2] for gap in gaps} - {""})
+
+
 def notes(run: RunRecord) -> list[str]:
     """Acceptances and gains come first, since a short report shows only a few."""
     gates = run.gates
@@ -92,15 +98,12 @@ def _undecided(run: RunRecord, gate: GateRecord) -> str:
 
 
 def _gaps(run: RunRecord) -> list[str]:
-    gaps, commands = [], set()
+    gaps = []
     for gate in run.gates:
         for gap in dict.fromkeys([*gate.gaps, *gate.missed]):
-            lack, _, command = gap.partition(wording.RECORD_WITH)
             if gap not in run.notes:
-                gaps.append((gate.name, lack))
-            if command:
-                commands.add(f"record the missing baselines with: {command}")
-    return [*grouped(gaps), *sorted(commands)]
+                gaps.append((gate.name, gap.partition(wording.RECORD_WITH)[0]))
+    return grouped(gaps)
 
 
 def _timed_gains(gate: GateRecord) -> Iterator[str]:

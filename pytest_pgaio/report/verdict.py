@@ -7,7 +7,7 @@ from ..record.run import RunRecord
 from ..verdict import wording
 from ..verdict.policy import conclude
 from . import facts
-from .document import Document, Items, Paragraph, Style
+from .document import Code, Document, Items, Paragraph, Style
 
 ORDER = ("fail", "error", "inconclusive", "pass", "skipped")
 STYLES: dict[str, Style] = {"fail": "bad", "error": "bad", "inconclusive": "warning"}
@@ -48,7 +48,10 @@ def style_of(code: int) -> Style:
 def after_verdict(run: RunRecord) -> Document:
     """What to do next, and all that was not checked."""
     steps = [Paragraph(step, "warning") for step in _next_steps(run)]
-    return [*steps, Items(facts.not_checked(run), "Not checked", "warning")]
+    blocks: Document = [*steps, Items(facts.not_checked(run), "Not checked", "warning")]
+    if commands := facts.recording_commands(run):
+        blocks += [Paragraph("Record the missing baselines with:"), Code("\n".join(commands))]
+    return blocks
 
 
 def patch_sentence(patch: Patch) -> str:

@@ -68,7 +68,7 @@ class GateRun(Run):
         self._baselines = baselines_of_run(context, selection.root, selection.names)
         check_outputs(report_paths(options), inputs=[self._baselines.path])
         super().__init__(context, selection.command, [self._reference] if self._reference else [])
-        self._options = options = replace(options, set=context.settings)
+        self._options = options = replace(options, set=self.settings)
         self._selection = selection
         self._answers = Answers()
         self._counting = Counting(context.hosts.local)

@@ -27,7 +27,7 @@ class Run:
         self.context = context
         self._launched = psutil.Process().create_time()
         context.others = list(others)
-        notes = context.notes  # This checks the user's settings, which need not wait for a turn.
+        self.settings = context.settings  # A wrong one is reported before the wait for a turn.
         context.take_turn()
         options, subject, hosts = context.options, context.subject.info, context.hosts
         self.record = RunRecord(
@@ -42,7 +42,7 @@ class Run:
             storage=options.storage.name if options.storage else None,
             latency=options.disk.latency,
             memory_cap_mb=options.memory,
-            notes=notes,
+            notes=context.notes,
         )
         self._refresh()
 

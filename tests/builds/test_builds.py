@@ -262,7 +262,8 @@ def test_with_no_base_the_commit_is_measured_alone(tmp_path, action):
     done = action({"base": "none", "warm-cache": "true", "args": args})
     assert done.returncode == 0, done.stdout + done.stderr
     record = read_record(tmp_path / "pgaio-results" / "run.json")
-    assert (record.references, record.gates[0].steady_counters["reads"] > 0) == ([], True)
+    assert record.references == []
+    assert record.gates[0].observed.subject.totals["reads"] > 0
 
 
 @pytest.mark.parametrize(("files", "code"), [({"regression": ""}, 1), ({"notes": ""}, 0)])

@@ -232,9 +232,7 @@ def test_without_a_disk_the_gates_are_left_out_with_one_line_and_the_option_is_r
     """)
     assert project.run("--update-baselines").ret == 0
     assert project.verdicts == {"counters[worker-3]": "pass"}
-    (note,) = project.record.notes
-    assert "latency gates were left out" in note
-    assert "modprobe -a fuse" in note
+    assert "modprobe -a fuse" in project.record.left_out["the latency gates"]
 
     assert project.run("-k", "latency").ret == 10
     assert "modprobe -a fuse" in project.gate("latency").message

@@ -138,7 +138,7 @@ def test_quick_holds_its_timed_gates_after_the_exact_ones(project):
     names = [line.partition("::")[2] for line in result.outlines if "::" in line]
     timed = [name for name in names if not re.search("counters|instructions", name)]
     # Those on a disk with latency are there only where such a disk can be made.
-    assert len([name for name in timed if "latency" not in name]) == 32
+    assert len([name for name in timed if "latency" not in name]) == 34
     assert names[-len(timed) :] == timed
     under_worker = ["worker" in name for name in names if "counters" in name]
     assert under_worker == sorted(under_worker, reverse=True)

@@ -39,7 +39,7 @@ class ComparisonRun(Run):
             builds=[NamedBuild(name=c.name, title=c.title, info=c.build.info) for c in builds],
             contenders={},
             default_setup=str(default_setup(context)),
-            shared_settings=context.settings,
+            shared_settings=self.settings,
         )
         first: dict[str, str] = {}
         for choice in builds:
