@@ -81,11 +81,10 @@ class WarmServer:
 
     def check(self, workload: Workload) -> Sample:
         """An uncounted run. It checks the result, and fills the caches of catalogs and files."""
-        with self._after_reset(workload):
-            with self.server.in_turns():
-                sample = workload.run(self.server)
-            self._left_dirty(workload)  # Its first use changes the catalogs.
-        return sample
+        with self._watched():
+            self._left_dirty(workload)  # Its first use changes the catalogs, and empties caches.
+        with self._after_reset(workload), self.server.in_turns():
+            return workload.run(self.server)
 
     def count(self, workload: Workload) -> CountResult:
         """Raises PgaioError for this workload. If the server lives, others can still be counted."""

@@ -75,7 +75,7 @@ class ExactExperiment(Experiment):
             first=self.first,
             findings=self._findings("build" if against == REFERENCE else "exact", counted),
             notes=judge.notes(counted.changes),
-            gaps=unchecked,
+            gaps=list(unchecked),
             missed=unchecked if self.case.reference else [],
         )
         if counted.subject.toolchain:
@@ -85,7 +85,8 @@ class ExactExperiment(Experiment):
         if not theirs and not self.case.terms.recording:
             evidence.gaps = [*unchecked, self.case.no_baseline]
         elif against == STORED and (new := _only_in(counted.subject.steady(), theirs[0])):
-            evidence.notes.append(f"not judged until --update-baselines stores them: {new}")
+            said = evidence.gaps if Metric.INSTRUCTIONS in new else evidence.notes
+            said.append(f"not judged until --update-baselines stores them: {', '.join(new)}")
         return evidence
 
     def _wanted(self) -> list[str]:
@@ -197,6 +198,5 @@ def _shows_work(counts: Counts) -> bool:
     return any(total and measure_of(name).shows_work for name, total in counts.totals.items())
 
 
-def _only_in(ours: Counts, theirs: Counts) -> str:
-    names = (name for name in ours.totals if name not in theirs.totals)
-    return ", ".join(name for name in names if measure_of(name).judged)
+def _only_in(ours: Counts, theirs: Counts) -> list[str]:
+    return [name for name in ours.totals if name not in theirs.totals and measure_of(name).judged]

@@ -65,7 +65,8 @@ def counted(
         return result
     old = combined(theirs)
     result.other, result.changes = old.trimmed(0), compare(theirs, ours, moved)
-    if new.calls and any(change.movers for change in result.changes):
+    profiled = new.calls and Metric.INSTRUCTIONS in old.totals
+    if profiled and any(change.movers for change in result.changes):
         changes = blame.part_changes(old, new, Metric.INSTRUCTIONS)
         largest = sorted(changes, key=lambda name: (-abs(changes[name]), name))[:RECORDED]
         result.moved = {name: changes[name] for name in largest}

@@ -144,7 +144,7 @@ def test_a_build_that_valgrind_cannot_run_is_not_blamed(hosts, scratch):
     source = 'int Pg_magic_func(void) { __asm__("vpxord %zmm0, %zmm0, %zmm0"); return 0; }'
     compiler = ["cc", "-shared", "-x", "c", "-o", scratch / "wide.so", "-"]
     subprocess.run(compiler, input=source, text=True, check=True)
-    wide = replace(FIRST_ROW, settings={"shared_preload_libraries": str(scratch / "wide.so")})
+    wide = Statement(f"LOAD '{scratch / 'wide.so'}'")
     with pytest.raises(Unavailable, match="AVX-512; build without -march=native") as raised:
         Counting(hosts.local).count(variant(hosts, wide, "sync"))
     assert not isinstance(raised.value, BuildFault)
@@ -192,6 +192,11 @@ def test_stored_counts_judge_a_later_build_of_the_same_toolchain(project, never_
 
     stored = json.loads(project.baselines.read_text())
     counts = stored["gates"][0]["counts"][0]
+    del counts["instructions"]  # As when that count did not repeat.
+    project.baselines.write_text(json.dumps(stored))
+    assert project.run(*later).ret == 1
+    assert "stores them: instructions" in project.gate("sum_instructions").gaps[0]
+
     counts["toolchain"] = "clang 99; " + counts["toolchain"].partition("; ")[2]
     project.baselines.write_text(json.dumps(stored))
     assert project.run(*later).ret == 10

@@ -85,13 +85,15 @@ def test_a_line_has_its_own_instructions_apart_from_those_of_its_calls(entries):
     assert +found == expected
 
 
-def test_long_searches_of_a_resource_owner_count_a_fifth_also_in_older_baselines():
+def test_long_searches_of_a_resource_owner_count_a_fifth_and_older_counts_stand_apart():
     own = {"CopyFrom": 5_000_000, "ResourceOwnerForget": 6_000_000, "ResourceOwnerAddToHash": 900}
     counts = read(written((name, "", "x.c", 1, "", cost, 0) for name, cost in own.items()))
     assert counts.parts["instructions"] == own | {"ResourceOwnerForget": 2_000_000}
     old = {"instructions": sum(own.values()), "system_calls": 0, "functions": own}
+    old["toolchain"] = "gcc"
     upgrade_baselines({"format": 2, "gates": [{"counts": [old]}]})
-    assert old["instructions"] == counts.totals["instructions"]
+    assert old["instructions"] == sum(own.values())
+    assert old["toolchain"] == "gcc; long hash searches counted in full"
 
 
 @pytest.mark.parametrize(
