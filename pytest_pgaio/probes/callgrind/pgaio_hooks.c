@@ -146,7 +146,16 @@ static File file_of(int descriptor)
 	return file;
 }
 
-static void count_write(int descriptor, Word offset, long bytes)
+/* Zeroes only make a file longer, as a hole or fallocate does, and none of these is a write. */
+static int is_blank(const char *block, long bytes)
+{
+	for (long at = 0; at < bytes && at < BLOCK; at++)
+		if (block[at])
+			return 0;
+	return 1;
+}
+
+static void count_write(int descriptor, Word offset, long bytes, const char *first_block)
 {
 	File file;
 
@@ -156,7 +165,7 @@ static void count_write(int descriptor, Word offset, long bytes)
 	forget_earlier_periods();
 	if (file.is_wal)
 		pgaio_hook_event_wal_write(1);
-	if (!file.is_data)
+	if (!file.is_data || is_blank(first_block, bytes))
 		return;
 	pgaio_hook_event_data_write(1);
 	pgaio_hook_event_data_block((bytes + BLOCK - 1) / BLOCK);
@@ -166,9 +175,9 @@ static void count_write(int descriptor, Word offset, long bytes)
 	last.offset = offset;
 }
 
-APART void pgaio_hook_uncounted_write(int descriptor, Word offset, long bytes)
+APART void pgaio_hook_uncounted_write(int descriptor, Word offset, long bytes, Word buffer)
 {
-	count_write(descriptor, offset, bytes);
+	count_write(descriptor, offset, bytes, (const char *) buffer);
 }
 
 APART void pgaio_hook_uncounted_prefetch(int descriptor, Word offset, Word bytes)
@@ -185,9 +194,9 @@ APART void pgaio_hook_uncounted_call(void (*event)(Word))
 	event(1);
 }
 
-WRAP(pwrite, , pgaio_hook_uncounted_write(a, d, result))
-WRAP(pwritev, , pgaio_hook_uncounted_write(a, d, result))
-WRAP(pwritev2, , pgaio_hook_uncounted_write(a, d, result))
+WRAP(pwrite, , pgaio_hook_uncounted_write(a, d, result, b))
+WRAP(pwritev, , pgaio_hook_uncounted_write(a, d, result, *(Word *) b))
+WRAP(pwritev2, , pgaio_hook_uncounted_write(a, d, result, *(Word *) b))
 WRAP(fsync, pgaio_hook_uncounted_call(pgaio_hook_event_flush), )
 WRAP(fdatasync, pgaio_hook_uncounted_call(pgaio_hook_event_flush), )
 WRAP(sync_file_range, pgaio_hook_uncounted_call(pgaio_hook_event_writeback), )
@@ -253,6 +262,13 @@ static long bytes_of(Request *request)
 	return bytes;
 }
 
+static const char *start_of(Request *request)
+{
+	Word address = request->address;
+
+	return (const char *) (request->opcode == IORING_OP_WRITE ? address : *(Word *) address);
+}
+
 /* Returns whether any request asks for a kernel thread. */
 APART int pgaio_hook_uncounted_submission(Ring *ring)
 {
@@ -264,7 +280,7 @@ APART int pgaio_hook_uncounted_submission(Ring *ring)
 
 		flags |= request->flags;
 		if (request->opcode == IORING_OP_WRITE || request->opcode == IORING_OP_WRITEV)
-			count_write(request->descriptor, request->offset, bytes_of(request));
+			count_write(request->descriptor, request->offset, bytes_of(request), start_of(request));
 	}
 	return flags & IOSQE_ASYNC;
 }
