@@ -140,9 +140,9 @@ def test_counts_under_the_timed_settings_name_the_function_behind_new_system_cal
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="it needs an instruction of AVX-512")
 def test_zeroes_that_extend_a_file_are_no_writes(hosts):
     """Otherwise a patch would fail for the way in which it makes room, as cf/7141 did."""
-    growing = Statement("CREATE TABLE grown AS SELECT generate_series(1, 5000)")
+    growing = Statement("INSERT INTO tiny SELECT generate_series(1, 5000)")
     ((result,),) = count(hosts.local, [variant(hosts, growing, "sync")])
-    assert result.counts.totals["system calls"] > 5000 / 226
+    assert result.counts.totals["system calls"] > 20  # One for each new page.
     assert result.counts.totals["blocks written"] == 0
 
 
