@@ -32,6 +32,7 @@ from plants import (
 from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.builds.source import compile_tree
 from pytest_pgaio.cli.common import suite_command
+from pytest_pgaio.record.measures import Metric
 from pytest_pgaio.record.run import RunRecord, read_record
 from pytest_pgaio.report.explain import failure
 from pytest_pgaio.system.cache import Cache
@@ -59,7 +60,8 @@ def largest_change(run: RunRecord) -> str:
         gate.name: change.after / change.before - 1
         for gate in run.gates
         if gate.exact and gate.counted
-        for change in gate.counted.changes[:1]
+        for change in gate.counted.changes
+        if change.measure == Metric.INSTRUCTIONS
     }
     if not changes:
         return "no instructions were compared"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -157,12 +158,20 @@ def _check_out(area: Path, checkout: Checkout, tree: str) -> None:
     _git(area, area / "src", "index", "read-tree", "--reset", "-u", tree, **env)
 
 
-def _compile(cache: Cache, area: Path, lock: int) -> Build:
-    if not (area / "build" / "build.ninja").exists():
+def _configure(cache: Cache, area: Path, lock: int) -> None:
+    """Anew if this tree differs from the last in whether it knows liburing."""
+    offered = "".join(path.read_text() for path in (area / "src").glob("meson[._]options*"))
+    liburing = ["-Dliburing=enabled"] if "'liburing'" in offered else []
+    command = ["meson", "setup", "build", "src", *MESON_OPTIONS, *liburing]
+    last = area / "build" / "configured-by"
+    if not last.exists() or last.read_text() != shlex.join(command):
         shutil.rmtree(area / "build", ignore_errors=True)
-        offered = "".join(path.read_text() for path in (area / "src").glob("meson[._]options*"))
-        liburing = ["-Dliburing=enabled"] if "'liburing'" in offered else []
-        _step(cache, area, lock, ["meson", "setup", "build", "src", *MESON_OPTIONS, *liburing])
+        _step(cache, area, lock, command)
+        last.write_text(shlex.join(command))
+
+
+def _compile(cache: Cache, area: Path, lock: int) -> Build:
+    _configure(cache, area, lock)
     _step(cache, area, lock, ["ninja", "-C", "build"])
     staged = area / "staged"
     shutil.rmtree(staged, ignore_errors=True)

@@ -48,7 +48,8 @@ class BuildInfo(Model):
         where += f" on {self.branch}" if self.branch else ""
         if self.name and self.name not in (self.branch, self.version):
             where = f"{self.name}, {where}"
-        return f"PostgreSQL {self.version} ({where}; {' '.join(self.options)}; {self.digest[:8]})"
+        facts = filter(None, (where, " ".join(self.options), self.digest[:8]))
+        return f"PostgreSQL {self.version} ({'; '.join(facts)})"
 
     def warnings(self) -> list[str]:
         flags = [option for option in self.options if option.startswith("-O")]

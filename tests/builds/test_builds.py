@@ -75,6 +75,15 @@ def test_uncommitted_changes_are_judged_against_the_merge_base(gates, tree):
     assert snapshot(tree) == before
 
 
+def test_liburing_is_turned_on_although_an_earlier_tree_did_not_know_it(tree, cache):
+    compile_tree(cache, Checkout.at(tree))
+    with (tree / "meson_options.txt").open("a") as options:
+        options.write("option('liburing', type: 'feature')\n")
+    with (tree / "meson.build").open("a") as project:
+        project.write("if not get_option('liburing').enabled()\nerror('no liburing')\nendif\n")
+    assert compile_tree(cache, Checkout.at(tree)).info.modified
+
+
 def test_the_merge_base_is_the_nearest_and_never_the_branchs_own_remote(tree):
     git(tree, "switch", "--create", "REL_18_STABLE")
     stable = commit(tree, "Stable")
