@@ -92,6 +92,9 @@ class WarmServer:
         with self._after_reset(workload):
             if workload.warms_up:
                 workload.execute(server)
+            if isinstance(workload, Reader):
+                # Otherwise the clock decides whether its tables' statistics must be found again.
+                server.sql("SELECT pg_stat_force_next_flush()")
             turns = nullcontext() if self._as_timed else server.in_turns()
             with server.counting(workload.counted_processes) as files, turns:
                 outcome = workload.execute(server)
