@@ -76,6 +76,7 @@ def counts_table(gate: GateRecord, compared: Counted) -> Table:
             "bad" if name in grown else "",
         )
         for name in ours
+        if ours[name] or theirs.get(name)
     ]
     return Table(sides.heading(gate, compared.against), rows)
 
@@ -95,12 +96,12 @@ def _grown(compared: Counted) -> list[Change]:
 
 
 def _exact(gate: GateRecord, compared: Counted) -> Document:
-    leads = (sides.meaning(c.measure, c.before, c.after) for c in _grown(compared))
-    return [
-        *_lead(islice(filter(None, leads), 2)),
-        counts_table(gate, compared),
-        Items(list(_further_culprits(compared.changes, named=1))),
-    ]
+    """The gate's message has the first culprit of the first measure, and no callers of others."""
+    grown = _grown(compared)
+    leads = (sides.meaning(change.measure, change.before, change.after) for change in grown)
+    others = [change for change in compared.changes if change not in grown[:1]]
+    culprits = [*_culprits(grown[:1], slice(1, None)), *_culprits(others, slice(1))]
+    return [*_lead(islice(filter(None, leads), 2)), counts_table(gate, compared), Items(culprits)]
 
 
 def _timed(gate: GateRecord) -> Document:
@@ -119,7 +120,7 @@ def _timed(gate: GateRecord) -> Document:
         # These counts are not made to repeat, so only what is over an exact gate's bound is told.
         other, grown = gate_table.short_name(gate, counted.against), _grown(counted)
         leads += [f"Against {other}, {wording.change_sentence(change, 2)}." for change in grown]
-        remarks += _further_culprits(grown, named=2)
+        remarks += _culprits(grown, slice(2, None))
         steady = (change for change in counted.changes if change.outcome and change not in grown)
         remarks += [f"under callgrind: {wording.change_sentence(change, 0)}" for change in steady]
     return [
@@ -134,10 +135,10 @@ def _lead(sentences: Iterable[str]) -> Document:
     return [Paragraph(f"why: {lead}")] if lead else []
 
 
-def _further_culprits(changes: Iterable[Change], *, named: int) -> Iterator[str]:
+def _culprits(changes: Iterable[Change], which: slice) -> Iterator[str]:
     for change in changes:
         label = wording.label(change.measure)
-        for culprit in change.movers[named:]:
+        for culprit in change.movers[which]:
             yield f"also {label}: {wording.culprit_sentence(change.measure, culprit)}"
 
 

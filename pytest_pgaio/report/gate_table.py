@@ -126,12 +126,10 @@ def _exact(gate: GateRecord, compared: Counted) -> list[str]:
 
 
 def _nearest_change(compared: Counted) -> Change | None:
-    """The measure that is furthest over its bound, or else a gain, or else the nearest to it."""
-    return max(
-        compared.changes,
-        key=lambda change: (change.outcome == "fail", change.reported, _loss(change)),
-        default=None,
-    )
+    """The measure that its failure names first, or else a gain, or else the nearest to a bound."""
+    if failed := [change for change in compared.changes if change.outcome == "fail"]:
+        return failed[0]
+    return max(compared.changes, key=lambda change: (change.reported, _loss(change)), default=None)
 
 
 def _loss(change: Change) -> float:

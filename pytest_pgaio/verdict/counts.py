@@ -81,7 +81,9 @@ def findings(basis: Basis, changes: Sequence[Change]) -> list[Finding]:
     """One for each measure that is over its bound, or else one for the whole gate."""
     judged = [change for change in changes if change.outcome]
     if over := [change for change in judged if _is_over(change)]:
-        return [_finding(basis, change) for change in over]
+        first, *others = over
+        brief = (_finding(basis, change, wording.brief_change(change)) for change in others)
+        return [_finding(basis, first, wording.change_sentence(first)), *brief]
     if not any(change.outcome == "pass" for change in judged):
         return [Finding(basis=basis, outcome="inconclusive", text="no count repeated")]
     return [Finding(basis=basis, outcome="pass", text=wording.change_sentence(judged[0]))]
@@ -136,8 +138,7 @@ def _is_over(change: Change) -> bool:
     return change.outcome == "fail"
 
 
-def _finding(basis: Basis, change: Change) -> Finding:
-    text = wording.change_sentence(change)
+def _finding(basis: Basis, change: Change, text: str) -> Finding:
     if change.outcome == "inconclusive":
         text = f"the counts vary from run to run, and reach over the bound: {text}"
     return Finding(

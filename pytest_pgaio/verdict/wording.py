@@ -145,6 +145,12 @@ def change_sentence(change: Change, culprits: int = 1) -> str:
     return f"{text}; of the changed lines, most at {change.line}" if change.line else text
 
 
+def brief_change(change: Change) -> str:
+    """Without the callers, such as `system calls 411 -> 496: kill +85`."""
+    movers = [culprit.model_copy(update={"callers": []}) for culprit in change.movers]
+    return change_sentence(change.model_copy(update={"movers": movers}))
+
+
 def culprit_sentence(measure: str, culprit: Culprit) -> str:
     sign = "+" if culprit.change > 0 else "-"
     text = f"{culprit.function} {sign}{value(measure, abs(culprit.change))}"

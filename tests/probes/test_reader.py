@@ -119,7 +119,7 @@ APART void WaitLatch(void) { for (int i = 0; i < 50 * N; i++) getuid(), LWLockAc
 APART void lookup(int i) { LWLockAcquire(&locks[N > 1 ? 0 : i], N == 1); sink++; }
 APART void visit(int i) { LockBufferInternal(i + 1, 1); LockBufferInternal(-1, 3); sink++; }
 APART void store(void) {
-    static char blocks[2 * 8192];
+    static char blocks[2 * 8192] = {1};
     int table = open("data/base/1", O_CREAT | O_RDWR, 0600);
     int wal = open("data/pg_wal/1", O_CREAT | O_RDWR, 0600);
     for (int i = 0; i < 40; i++) pwrite(table, blocks, 2 * 8192, (N > 1 ? 40 - i : i) * 2 * 8192);

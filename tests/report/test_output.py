@@ -140,7 +140,7 @@ def test_failures_with_one_cause_share_one_account_and_each_can_be_accepted(red,
     failed = red.gates[1]
     red.gates = [failed.model_copy(update={"name": f"g{number}"}) for number in range(5)]
     assert cause(failed) == "errstart"
-    assert shown(red, form).count("also system calls: kill") == 1
+    assert shown(red, form).count("also system calls: pread") == 1
     assert re.findall(r"(g\d)=9.96:REASON", shown(red, form)) == [g.name for g in red.gates]
 
 

@@ -136,6 +136,15 @@ def test_blame_leads_to_where_the_extra_calls_begin():
     assert said(TWICE, ONCE).startswith("-4.8% instructions: hash -4,000, called")
 
 
+def test_only_the_first_measure_that_fails_comes_with_its_callers():
+    first = compare([ONCE], [TWICE])[0]
+    second = first.model_copy(update={"measure": "atomic operations"})
+    assert [finding.text for finding in findings("build", [first, second])] == [
+        said(ONCE, TWICE),
+        "atomic operations 100,000 -> 105,000: hash +4,000",
+    ]
+
+
 def test_trimmed_counts_blame_the_same_function_and_invent_no_figure():
     assert "hash +4,000, called from look (800 -> 1,600" in said(ONCE.trimmed(2), TWICE)
     new = profile("scan more 7 9000", scan=95_000, look=1000, hash=4000, more=9000)
