@@ -62,7 +62,7 @@ def benchmark(
     if not latencies:
         raise PgaioError(f"pgbench logged no transaction:\n{tail(output)}")
     start = min(end - latency / 1000 for end, latency in zip(ends, latencies, strict=True))
-    interval = interval_of(seconds) if seconds else (max(ends) - start) / 5
+    interval = interval_of(seconds) if seconds else len(latencies) / tps / 5
     finished = Counter(int((end - start) / interval) for end in ends)
     ordered = sorted(latencies)
     return Sample(
@@ -102,13 +102,30 @@ def _statements(output: str) -> Iterator[tuple[str, float]]:
             yield name, number(milliseconds) / 1000
 
 
-def parse_log(lines: Iterable[str]) -> Iterable[tuple[float, float]]:
-    """Each transaction's latency in milliseconds and its end in seconds."""
+def parse_log(lines: Iterable[str]) -> Iterator[tuple[float, float]]:
+    """The latency in milliseconds and the end in seconds of each transaction of one client.
+
+    pgbench does not read the clock again if an answer is there before it waits, as when the server
+    takes its core, and so logs latencies as low as 0. The next transaction's start is the true end.
+    """
+    spans = _logged_spans(lines)
+    if not (current := next(spans, None)):
+        return
+    start, end = current
+    for next_start, next_end in spans:
+        yield (next_start - start) / 1000, next_start / 1e6
+        start, end = next_start, next_end
+    yield (end - start) / 1000, end / 1e6
+
+
+def _logged_spans(lines: Iterable[str]) -> Iterator[tuple[int, int]]:
+    """Each transaction's start and end, in microseconds."""
     for line in lines:
         fields = line.split()
         if len(fields) != 6 or not all(map(str.isdecimal, fields)):
             raise PgaioError(f"pgbench logged something other than a transaction: {line[:80]!r}")
-        yield int(fields[2]) / 1000, int(fields[4]) + int(fields[5]) / 1e6
+        end = int(fields[4]) * 10**6 + int(fields[5])
+        yield end - int(fields[2]), end
 
 
 def number(text: str) -> float:

@@ -31,6 +31,12 @@ def assert_latencies_fit(sample, clients, units=1):
     assert mean - deviation / 9 <= p99 <= mean + 10 * deviation
 
 
+def test_a_transaction_that_pgbench_logs_as_instant_lasts_until_the_next_one():
+    log = ["0 1 0 0 100 999000", "0 2 0 0 101 1000", "0 3 500 0 101 4500"]
+    assert list(pgbench.parse_log(log)) == [(2.0, 101.001), (3.0, 101.004), (0.5, 101.0045)]
+    assert list(pgbench.parse_log([])) == []
+
+
 def test_every_kind_of_scan_and_every_method_gives_the_same_answer(hosts):
     scans = [api.Scan(kind) for kind in ("seq", "bitmap", "index", "tid")]
     scans += [api.Scan(parallel=True), api.Scan(cache="cold", settings={"debug_io_direct": "data"})]
