@@ -1,7 +1,7 @@
 """Plants changes in a copy of PostgreSQL 18, builds each, and runs the default suite on it.
 
 python benchmarks/scorecard.py SOURCE_TREE
-python benchmarks/scorecard.py SOURCE_TREE --only harmless --runs 3 --disturb
+python benchmarks/scorecard.py SOURCE_TREE --only harmless --runs 3 --disturb --anew both
 python benchmarks/scorecard.py SOURCE_TREE --exact
 python benchmarks/scorecard.py GIT_CHECKOUT --revision REL_18_STABLE --exact
 """
@@ -11,6 +11,7 @@ import multiprocessing
 import os
 import random
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -113,6 +114,7 @@ def main() -> int:
     parser.add_argument("--gate", action="append", default=[], help="run only this gate")
     parser.add_argument("--runs", type=int, default=1, help="runs of each change")
     parser.add_argument("--disturb", action="store_true", help="add a bursty CPU and disk load")
+    parser.add_argument("--anew", choices=("changed", "both"), help="builds to count in every run")
     parser.add_argument("-x", action="store_true", help="stop each run at its first failure")
     parser.add_argument("--output", type=Path, default=Path("pgaio-results"))
     given = parser.parse_args()
@@ -135,8 +137,9 @@ def main() -> int:
             git(tree, "checkout", "--quiet", ".")
             plant(tree, CHANGES[name])
             with closing(Cache(lambda line: print(line, file=sys.stderr))) as cache:
-                for revision in ("HEAD", None):
-                    compile_tree(cache, Checkout.at(tree), revision)
+                builds = [compile_tree(cache, Checkout.at(tree), at) for at in ("HEAD", None)]
+                counts = cache.folder("counts")
+            anew = {"both": builds, "changed": builds[1:]}.get(given.anew, [])
             loads = [
                 multiprocessing.Process(target=disturb, args=(Path(scratch), seed, os.getpid()))
                 for seed in range(2 if given.disturb else 0)
@@ -145,6 +148,9 @@ def main() -> int:
                 for load in loads:
                     load.start()
                 for number in range(given.runs):
+                    for build in anew:
+                        for folder in counts.glob(f"{build.info.digest}-*"):
+                            shutil.rmtree(folder)
                     output = given.output / f"{name}-{number + 1}"
                     as_expected &= run_suite(name, tree, output, extra)
             finally:
