@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -190,7 +191,7 @@ def test_stored_counts_judge_a_later_build_of_the_same_toolchain(project, never_
     result = project.run(*later, "--pgaio-html=report.html", "--pgaio-logs=logs")
     gate = project.gate("sum_instructions")
     assert (result.ret, gate.verdict, gate.counted.against) == (1, "fail", "stored")
-    assert "system calls: pread" in gate.message.replace("__libc_", "")
+    assert re.search(r"system calls \d+ -> \d+: (__libc_)?pread", gate.message)
     assert "pg_checksum_page" in (project.path / "report.html").read_text()
     kept = {path.name.split(".")[2] for path in project.path.glob("logs/*/subject/callgrind.out.*")}
     assert kept == {"backend", "io-worker"}
