@@ -84,9 +84,11 @@ class ExactExperiment(Experiment):
             evidence.observed = counted
         if not theirs and not self.case.terms.recording:
             evidence.gaps = [*unchecked, self.case.no_baseline]
-        elif against == STORED and (new := _only_in(counted.subject.steady(), theirs[0])):
+        elif against == STORED and not self._toolchain_gap():
+            new = _only_in(counted.subject.steady(), theirs[0])
             said = evidence.gaps if Metric.INSTRUCTIONS in new else evidence.notes
-            said.append(f"not judged until --update-baselines stores them: {', '.join(new)}")
+            if new:
+                said.append(f"no stored count until --update-baselines: {', '.join(new)}")
         return evidence
 
     def _wanted(self) -> list[str]:

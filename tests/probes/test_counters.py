@@ -94,7 +94,7 @@ def test_without_contrib_the_reads_are_counted_and_the_rest_is_named(hosts, monk
 def test_a_baseline_without_the_new_counters_passes_and_names_them(hosts):
     gate = run_gate(hosts.local, hosts.subject, api.Scan(), stored={"worker share": 1})
     assert (gate.verdict, gate.gaps) == ("pass", [])
-    assert re.search("stores them: reads, .*buffers taken, look-ahead", gate.notes[0])
+    assert re.search("--update-baselines: reads, .*buffers taken, look-ahead", gate.notes[0])
 
 
 def test_a_thousand_connections_are_skipped_where_a_hard_limit_is_too_low(project, io_uring):

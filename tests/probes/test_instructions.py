@@ -204,11 +204,11 @@ def test_stored_counts_judge_a_later_build_of_the_same_toolchain(project, never_
     del counts["instructions"]  # As when that count did not repeat.
     project.baselines.write_text(json.dumps(stored))
     assert project.run(*later).ret == 1
-    assert "stores them: instructions" in project.gate("sum_instructions").gaps[0]
+    assert "until --update-baselines: instructions" in project.gate("sum_instructions").gaps[0]
 
     counts["toolchain"] = "clang 99; " + counts["toolchain"].partition("; ")[2]
     project.baselines.write_text(json.dumps(stored))
     assert project.run(*later).ret == 10
     gate = project.gate("sum_instructions")
     assert gate.verdict == "skipped"
-    assert "not judged across toolchains, and the stored counts are from clang 99" in gate.message
+    assert "not judged across toolchains; the stored counts are from clang 99" in gate.message
