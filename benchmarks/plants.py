@@ -211,7 +211,7 @@ FURTHER_EXACT = {
         "smgrnblocks(operation->smgr, forknum);",
         1,
         "instructions",
-        r"system calls: \w*lseek",
+        r"system calls[^:]*: \w*lseek",
     ),
     "wake-on-each-read": before(
         WORKER,
@@ -220,7 +220,7 @@ FURTHER_EXACT = {
         " kill(io_worker_control->workers[i].latch->owner_pid, SIGURG);",
         1,
         r"instructions.*worker",
-        "system calls: kill",
+        "system calls[^:]*: kill",
     ),
     "slow-drain": before(
         URING,
