@@ -17,6 +17,7 @@ _SOURCES = {
 _HEAP = (f"{_ACCESS}/heap/*", "src/backend/executor/nodeModifyTable.c")
 _TEMPORARY_FILES = ("src/backend/storage/file/buffile.c", "src/backend/storage/file/fd.c")
 _FROZEN = fresh(ONE_ROW_A_PAGE, "INSERT INTO fresh TABLE wide", "VACUUM (FREEZE) fresh")
+_NEXT_WAL_FILE = ("SELECT pg_switch_wal()", "SELECT pg_logical_emit_message(true, '', '')")
 _LITTLE_MEMORY = {"work_mem": "64kB"}
 # Each point lies beyond all others, since GiST picks at random among pages that fit it.
 _NEW_ROWS = "SELECT i, i, point(i, i) FROM generate_series(1, 400) i"
@@ -46,6 +47,11 @@ def _of_index(kind: str) -> dict[str, Statement]:
         f"{kind}-insert": Write(
             f"INSERT INTO fresh {_NEW_ROWS}", before=fresh("(LIKE narrow)", create)
         ),
+        f"{kind}-shrink": Write(
+            "VACUUM fresh",
+            ("fresh",),
+            before=fresh("AS TABLE narrow LIMIT 1000", create, "DELETE FROM fresh"),
+        ),
     }
     if kind in _SCANS:
         paths[f"{kind}-scan"] = _SCANS[kind]
@@ -53,6 +59,12 @@ def _of_index(kind: str) -> dict[str, Statement]:
 
 
 PATHS: dict[str, Statement] = {
+    "wal-recycling": Write(
+        "CHECKPOINT",
+        before=("CHECKPOINT", *_NEXT_WAL_FILE, *_NEXT_WAL_FILE),
+        processes=("checkpointer",),
+        sources=(f"{_ACCESS}/transam/xlog.c",),
+    ),
     "update": Write("UPDATE fresh SET b = b + 1", ("fresh",), PAGES, before=_FROZEN, sources=_HEAP),
     "delete": Write("DELETE FROM fresh", ("fresh",), PAGES, before=_FROZEN, sources=_HEAP),
     "prune": Write(

@@ -115,6 +115,27 @@ def test_the_further_paths_do_what_their_names_say(hosts):
     assert sum("as a failsafe" in notice for notice in notices) == 1
 
 
+@pytest.mark.parametrize("kind", ["btree", "gist"])
+def test_shrinking_an_index_deletes_its_pages(hosts, kind):
+    shrink, details = CODE_PATHS[f"{kind}-shrink"], []
+    with hosts.local.serving(arm(hosts, shrink)) as server:
+        shrink.reset(server)
+        server.session.add_notice_handler(lambda notice: details.append(notice.message_primary))
+        server.sql("VACUUM VERBOSE fresh")
+    assert int(re.search(r"(\d+) newly deleted", " ".join(details))[1]) >= 5
+
+
+def test_old_wal_files_are_recycled(hosts):
+    recycling = CODE_PATHS["wal-recycling"]
+    query = "SELECT name FROM pg_ls_waldir()"
+    with hosts.local.serving(arm(hosts, recycling)) as server:
+        recycling.reset(server)
+        before = set(server.sql(query))
+        recycling.run(server)
+        after = set(server.sql(query))
+    assert len(before - after) == len(after - before) == 2
+
+
 @pytest.mark.parametrize("index", ["brin", "gin", "hash", "bloom"])
 def test_vacuum_reads_the_whole_of_each_further_kind_of_index(hosts, index):
     vacuum = arm(hosts, api.DeadRowVacuum(index), "sync")
