@@ -133,6 +133,10 @@ class LocalServer(Server):
     def io_workers(self) -> list[psutil.Process]:
         return running_workers(self) if self.elastic else list(self._pool.fixed)
 
+    def await_pool(self) -> None:
+        """Until it may grow. Otherwise, of two servers that start together, the first is slower."""
+        time.sleep(max(0, self._pool.may_grow_at - time.monotonic()))
+
     def processes(self) -> Iterator[psutil.Process]:
         """Children are listed after the postmaster has been dealt with, so none slips through."""
         yield self.postmaster

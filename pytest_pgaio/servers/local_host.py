@@ -154,6 +154,8 @@ class LocalHost(Host):
     def _run(self, variant: Variant, server: LocalServer, earlier_runs: int) -> Taken:
         with server.watched():
             server.thaw()
+            if variant.timed:
+                server.await_pool()
             if earlier_runs:
                 buffers.evict(server, None)
             key = _footprint_key(variant)

@@ -1,6 +1,7 @@
 """A server's configuration: choosing it, writing it, and reading back that it took effect."""
 
 import re
+import string
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -121,6 +122,12 @@ def megabytes(buffers: str) -> float:
     """The size of a setting that counts blocks unless it has a unit, such as shared_buffers."""
     amount = re.fullmatch(r"\s*(\d+\.?\d*)\s*([kMGT]?B)?\s*", buffers)
     return float(amount[1]) * _UNITS.get(amount[2], 8192) / 2**20 if amount else 0
+
+
+def seconds(shown: str) -> float:
+    """Of a time as the server shows it, such as `100ms` or `0`."""
+    number = shown.rstrip(string.ascii_letters)
+    return int(number) * _UNITS[shown.removeprefix(number) or "ms"] / _UNITS["s"]
 
 
 def render(settings: Mapping[str, str]) -> str:

@@ -9,6 +9,10 @@ import psutil
 
 from ..system.errors import PgaioError
 from .base import POLL, Server
+from .settings import seconds
+
+LONGEST_WAIT = 2
+"""Seconds. A pool that may grow only later than this stays as it is for all short samples."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,8 @@ class WorkerPool:
     fixed: tuple[psutil.Process, ...] = ()
     """Those that must outlive the sample. In an elastic pool, one that is gone has not died."""
     elastic: bool = False
+    may_grow_at: float = 0
+    """By the monotonic clock. Each worker that a server starts with delays the next one."""
 
     @classmethod
     def started(cls, server: Server, settings: dict[str, str]) -> Self:
@@ -32,7 +38,10 @@ class WorkerPool:
                 expected = f"{fewest} to {most}" if fewest < most else fewest
                 raise PgaioError(f"expected {expected} I/O workers, but {len(workers)} are running")
             time.sleep(POLL)
-        return cls(elastic=True) if fewest < most else cls(tuple(workers))
+        if fewest == most:
+            return cls(tuple(workers))
+        delay = fewest * seconds(settings.get("io_worker_launch_interval", "0"))
+        return cls(elastic=True, may_grow_at=time.monotonic() + min(delay, LONGEST_WAIT))
 
 
 def running_workers(server: Server) -> list[psutil.Process]:

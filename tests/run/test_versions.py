@@ -12,9 +12,9 @@ import pytest_pgaio as api
 from pytest_pgaio.builds.build import Build
 from pytest_pgaio.run.stored import StoredBaselines
 from pytest_pgaio.run.timed.straddle import Reads, straddle
-from pytest_pgaio.servers import statistics
+from pytest_pgaio.servers import local, statistics
 from pytest_pgaio.servers.host import Taken
-from pytest_pgaio.servers.settings import Setup, configuration
+from pytest_pgaio.servers.settings import Setup, configuration, read_back
 from pytest_pgaio.system.errors import Unavailable, Undecided
 
 
@@ -106,6 +106,17 @@ def test_new_workers_count_in_a_pools_share_and_backends_that_exit_do_not(hosts,
             other.execute(scan.workload.statement())
         wait_until(lambda: not backend.is_running())
         assert statistics.since(server, before)["worker share"] == pytest.approx(share, abs=0.15)
+
+
+def test_a_timed_sample_waits_until_an_elastic_pool_may_grow(hosts, monkeypatch):
+    class Uptime(api.Workload):
+        def run(self, server):
+            ((age,),) = server.sql("SELECT clock_timestamp() - pg_postmaster_start_time()")
+            return api.Sample(cost=age.total_seconds())
+
+    pool = {"io_min_workers": "3", "io_max_workers": "8", "io_worker_launch_interval": "500ms"}
+    monkeypatch.setattr(local, "read_back", lambda *given: read_back(*given) | pool)
+    assert hosts.sample(arm(hosts, Uptime(), "worker-3")).cost >= 1.5
 
 
 def test_cold_scans_see_whether_the_pool_grows(hosts, monkeypatch):
