@@ -31,7 +31,7 @@ WORKER = "storage/aio/method_worker.c"
 URING = "storage/aio/method_io_uring.c"
 DEPTH = "max_ios = Min(max_ios, PG_INT16_MAX);"
 ASYNC_RULE = "if (in_flight_before > 4 && (ioh->flags & PGAIO_HF_BUFFERED))"
-STREAMING = "scan|maintenance|threshold|instructions|counters"
+STREAMING = "scan|latency|maintenance|threshold|instructions|counters"
 LOOKUP = "existing_buf_id = BufTableLookup(&newTag, newHash);"
 START_READ = "\t\tsmgrstartreadv(ioh, operation->smgr, forknum,"
 
