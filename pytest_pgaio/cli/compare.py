@@ -17,7 +17,7 @@ from . import measuring
 
 USUAL_SCANS = (("seq", "cached"), ("bitmap", "cold"))
 SECONDS_A_WORKLOAD = 40
-SECONDS_A_PAIR = 10
+SECONDS_A_PAIR = 7
 LONG_ROUNDS = 15
 """With --duration, the default time limit allows so many."""
 
