@@ -77,7 +77,8 @@ def test_an_update_lists_what_got_worse_and_a_lost_reference_is_not_green(gates,
 
     digest = json.loads(gates.baselines.read_text())["builds"][-1]["digest"]
     gates.baselines.write_text(gates.baselines.read_text().replace(digest, "0" * 16))
-    result = gates.run(*selected, f"--pgaio-bindir={never_combining}")
+    beyond_noise = "--pgaio-stored-bound=fast=100"
+    result = gates.run(*selected, f"--pgaio-bindir={never_combining}", beyond_noise)
     assert (result.ret, set(gates.verdicts.values())) == (EXIT_TOO_LITTLE, {"pass"})
     assert "is gone from the cache" in result.text
 
