@@ -59,7 +59,8 @@ def run(given: argparse.Namespace) -> int:
         setups = run.available(setups, required=not options.every_method)
         cells = cells_of(workloads, builds, setups, varied)
         with measuring.until_interrupted(run):
-            run.measure(cells, seconds, counts=True, instructions=not given.no_instructions)
+            instructions = not given.no_instructions
+            run.measure(cells, seconds, overtime=not limit, counts=True, instructions=instructions)
     return measuring.finish(given, run.record, render.render(run.record, "text"))
 
 

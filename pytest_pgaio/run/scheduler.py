@@ -63,6 +63,7 @@ class Scheduler:
         self, seconds: float, gates: int, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self.left = seconds
+        self.used = 0.0
         self._gates = gates
         self._clock = clock
 
@@ -91,6 +92,7 @@ class Scheduler:
             if not standing.rounds and task.standing and task.standing.even:
                 continue  # The first round copies the data, which is no sampling.
             spent[task] += seconds
+            self.used += seconds
             # What a suspect takes past its share is not held against the gates to come.
             floor = min(reserve, self.left) if standing.suspicion > 0 else 0
             self.left = max(floor, self.left - seconds)
@@ -106,7 +108,7 @@ class Scheduler:
 def _goes_on(standing: Standing, seconds: float, left: float) -> bool:
     """`seconds` is what it has taken, and `left` is what all tasks may still take."""
     if standing.even:
-        return left > 0
+        return left > 0 or standing.owed
     if standing.owed or standing.rounds < GREEN_PAIRS or standing.suspicion > 0:
         return True
     return left > 0 and standing.fewest_rounds * seconds / standing.rounds <= left

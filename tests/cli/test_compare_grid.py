@@ -76,6 +76,18 @@ def test_the_percentiles_of_latency_are_checks(grid):
     assert sum(check.alpha for gate in grid.gates for check in gate.checks) == pytest.approx(0.05)
 
 
+def test_without_a_time_limit_every_cell_gets_an_interval(stock, tmp_path, monkeypatch):
+    monkeypatch.setattr("pytest_pgaio.cli.compare._usual_seconds", lambda *_: 0.01)
+    (tmp_path / "t.sql").write_text(TABLE)
+    (tmp_path / "q.sql").write_text("SELECT count(*) FROM t")
+    line = f"{TWINS} --setup t.sql --sql q.sql --no-instructions --io-method=sync --json=run.json"
+    with chdir(tmp_path):
+        assert main(["compare", *line.split()]) == 0
+    record = read_record(tmp_path / "run.json")
+    assert record.gates[0].checks[0].ratio.high
+    assert record.comparison.time_limit > 0.01
+
+
 def test_a_set_up_that_needs_pgbenchs_tables_names_init(stock, tmp_path):
     line = f"{TWINS} --setup index.sql --sql q.sql --cache hot,cold"
     files = {"index_sql": "CREATE INDEX ON pgbench_accounts (bid);", "q_sql": "SELECT 1"}

@@ -18,6 +18,7 @@ from .grid import Pair
 
 SAMPLE_SECONDS = 0.3
 MOST_RUNS = 8
+MOST_OWED_ROUNDS = 30
 ERROR_SHARES = {Metric.TIME: 0.9, Metric.LATENCY_P50: 0.05, Metric.LATENCY_P99: 0.05}
 """What gets an interval where the samples have it, and its share of a pair's error."""
 
@@ -31,27 +32,34 @@ class PrecisionExperiment(Experiment):
         *,
         precision: float,
         error: float,
+        overtime: bool,
     ) -> None:
-        """`error` is each pair's share of the table's."""
+        """`error` is each pair's share of the table's.
+
+        With `overtime`, it samples past the time limit until each pair has an interval.
+        """
         self.notes: list[str] = []
         super().__init__(host, variants, Answers(self.notes.append))
         self.changes: dict[Pair, list[Change]] = {pair: [] for pair in pairs}
         """How the exact counts of each pair differ, once they have been taken."""
         self._precision = precision
         self._error = error
+        self._overtime = overtime
         self._unsettled = list(pairs)
+        self._lacks_interval = True
 
     def standing(self) -> Standing | None:
-        return Standing(self.rounds, even=True) if self._unsettled else None
+        if not self._unsettled:
+            return None
+        owed = self._overtime and self._lacks_interval and self.rounds < MOST_OWED_ROUNDS
+        return Standing(self.rounds, even=True, owed=owed)
 
     def step(self) -> None:
         """A variant whose ratios are all settled sits out, which leaves the time to the rest."""
         self.take_round(self.shuffled(name for pair in self._unsettled for name in pair))
-        self._unsettled = [
-            pair
-            for pair in self.changes
-            if not self._interval(pair, Metric.TIME).settled(self._precision)
-        ]
+        seen = {pair: self._interval(pair, Metric.TIME) for pair in self.changes}
+        self._unsettled = [pair for pair in seen if not seen[pair].settled(self._precision)]
+        self._lacks_interval = any(each.high == math.inf for each in seen.values())
         # Even the plainest difference needs about half this many rounds, so they come first.
         if self.rounds == round(4 * math.log(2 / self._error)):
             self._lengthen_samples()

@@ -66,20 +66,28 @@ class ComparisonRun(Run):
         cells: Sequence[Cell],
         seconds: float,
         *,
+        overtime: bool = False,
         counts: bool = False,
         instructions: bool = False,
     ) -> None:
-        """Add the cells to the record. After Ctrl-C, that holds the rounds that were whole."""
+        """Add the cells to the record. After Ctrl-C, that holds the rounds that were whole.
+
+        With `overtime`, a cell that has no interval after `seconds` goes on until it has one.
+        """
         host, say, precision = self.context.hosts.local, self.context.say, self.comparison.precision
         for cell in cells:
             self.comparison.contenders |= cell.members
             self.comparison.cells[cell.name] = cell.info
+        limit = f"{seconds:.0f} s" + (", or until each has an interval" if overtime else "")
         say(
             f"comparing {len(cells[0].members)} variants on {_named(cells)}: to a precision of "
-            f"{100 * precision:g}%, sampling for at most {seconds:.0f} s"
+            f"{100 * precision:g}%, sampling for at most {limit}"
         )
         error = ERROR / sum(len(cell.pairs) for cell in cells)
-        tasks = [CellTask(cell, host, precision=precision, error=error) for cell in cells]
+        tasks = [
+            CellTask(cell, host, precision=precision, error=error, overtime=overtime)
+            for cell in cells
+        ]
         scheduler = Scheduler(seconds, len(tasks))
         try:
             for task in self.decided(tasks, scheduler, lambda: self._progress(tasks, scheduler)):
@@ -87,6 +95,8 @@ class ComparisonRun(Run):
             if counts:
                 count_cells(host, tasks, say, instructions=instructions)
         finally:
+            if overtime:
+                self.comparison.time_limit = max(seconds, scheduler.used)
             for task in tasks:
                 self.add(task.finish())
 
@@ -94,7 +104,10 @@ class ComparisonRun(Run):
         if time.monotonic() > self._said + PROGRESS_SECONDS:
             self._said = time.monotonic()
             unsettled = _named([task.cell for task in tasks if task.standing])
-            self.context.say(f"up to {scheduler.left:.0f} s left for {unsettled}")
+            if scheduler.left:
+                self.context.say(f"up to {scheduler.left:.0f} s left for {unsettled}")
+            else:
+                self.context.say("sampling on until each cell has an interval")
 
 
 def default_setup(context: Context) -> Setup:

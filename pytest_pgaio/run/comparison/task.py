@@ -46,13 +46,16 @@ class Fitted:
 class CellTask(Task):
     experiment: PrecisionExperiment | None
 
-    def __init__(self, cell: Cell, host: Host, *, precision: float, error: float) -> None:
+    def __init__(
+        self, cell: Cell, host: Host, *, precision: float, error: float, overtime: bool
+    ) -> None:
         super().__init__(Label(cell.name, cell.name, KIND), host, Policy())
         self.cell = cell
         self.fitted = Fitted(cell.workload, None, 0)
         self.writes = False
         self._precision = precision
         self._error = error
+        self._overtime = overtime
 
     def start(self) -> PrecisionExperiment:
         cell = self.cell
@@ -65,7 +68,12 @@ class CellTask(Task):
             self.writes = cell.workload.writes or server.data_changed
         variants = cell.variants(self.fitted.timed)
         experiment = PrecisionExperiment(
-            self.host, variants, cell.pairs, precision=self._precision, error=self._error
+            self.host,
+            variants,
+            cell.pairs,
+            precision=self._precision,
+            error=self._error,
+            overtime=self._overtime,
         )
         if self.fitted.checked:
             experiment.check_answers(cell.variants(self.fitted.checked))
