@@ -16,6 +16,7 @@ from pytest_pgaio.builds.build import digest_of
 from pytest_pgaio.cli import main, measuring
 from pytest_pgaio.record.run import read_record
 from pytest_pgaio.report.render import render
+from pytest_pgaio.run.comparison.task import pace
 from pytest_pgaio.servers.variables import interpolate
 from pytest_pgaio.workloads.sql_file import SqlFile
 
@@ -86,6 +87,14 @@ def test_without_a_time_limit_every_cell_gets_an_interval(stock, tmp_path, monke
     record = read_record(tmp_path / "run.json")
     assert record.gates[0].checks[0].ratio.high
     assert record.comparison.time_limit > 0.01
+
+
+@pytest.mark.parametrize(("rate", "start"), [(500, 0.1), (20000, 0.001), (0.5, 0)])
+def test_slow_first_transactions_are_told_from_a_slow_script(rate, start):
+    def trial(each):
+        return (start if each >= 6 else start / 4) + each / rate
+
+    assert pace(trial) == pytest.approx((rate, start))
 
 
 def test_a_set_up_that_needs_pgbenchs_tables_names_init(stock, tmp_path):

@@ -1,7 +1,9 @@
 """One cell's task. A fault ends that cell and becomes part of its record; the others go on."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ...record.comparison import DATA_MB, KIND
@@ -20,6 +22,12 @@ from .precision import PrecisionExperiment
 
 SAMPLE_SECONDS = 0.2
 """A pgbench script's samples last about this long. Many short ones average noise out best."""
+STARTS_A_SAMPLE = 5
+"""They also last this many times what the clients lose at their start."""
+WARMING_TRANSACTIONS = 10
+"""A new backend loads its caches in the first, and makes a generic plan in the sixth."""
+SLOW_SECONDS = 0.5
+"""Beside a transaction that takes this long, warming does not matter."""
 COUNTED_SECONDS = 0.025
 """So much of a pgbench script is counted, which takes far longer than timing it."""
 MOST_CHECKED_ROWS = 1000
@@ -99,10 +107,10 @@ def _fit(server: Server, workload: Workload) -> Fitted:
     megabytes = _megabytes(server, user_tables(server))
     if isinstance(workload, PgbenchScript):
         script = replace(workload, data=replace(workload.data, megabytes=megabytes))
-        rate = _rate(server, script)
+        rate, start = pace(partial(_trial, server, script))
         sampled, counted = (
             replace(script, transactions=script.clients * max(1, round(seconds * rate)), duration=1)
-            for seconds in (SAMPLE_SECONDS, COUNTED_SECONDS)
+            for seconds in (max(SAMPLE_SECONDS, STARTS_A_SAMPLE * start), COUNTED_SECONDS)
         )
         return Fitted(sampled if script.transactions else script, counted, megabytes)
     return Fitted(workload, None if getattr(workload, "duration", 0) else workload, megabytes)
@@ -123,17 +131,24 @@ def _fit_query(server: Server, query: SqlFile) -> Fitted:
     return Fitted(timed, replace(timed, duration=0), megabytes, checked)
 
 
-def _rate(server: Server, script: PgbenchScript) -> float:
-    """Transactions a second for each client, from a run that is long enough to tell."""
-    each = 1
-    while True:
-        server.restore_data()
-        trial = replace(script, transactions=each * script.clients)
-        with noting_writes(server):
-            seconds = trial.transactions * trial.execute(server).cost
-        if seconds > SAMPLE_SECONDS / 3:
-            return each / seconds
-        each = round(each * SAMPLE_SECONDS / seconds / 1.5)
+def _trial(server: Server, script: PgbenchScript, each: int) -> float:
+    """The seconds of a run in which every client makes `each` transactions."""
+    server.restore_data()
+    trial = replace(script, transactions=each * script.clients)
+    with noting_writes(server):
+        return trial.transactions * trial.execute(server).cost
+
+
+def pace(trial: Callable[[int], float]) -> tuple[float, float]:
+    """A client's transactions a second once it is under way, and the seconds lost before that."""
+    early = WARMING_TRANSACTIONS if trial(1) < SLOW_SECONDS else 1
+    early_seconds = trial(early)
+    each, seconds = early, early_seconds
+    while seconds < 2 * early_seconds + SAMPLE_SECONDS / 3:
+        each *= 3
+        seconds = trial(each)
+    rate = (each - early) / (seconds - early_seconds)
+    return rate, max(0, early_seconds - early / rate)
 
 
 def _megabytes(server: Server, tables: tuple[str, ...]) -> int:
