@@ -32,7 +32,7 @@ class PrecisionExperiment(Experiment):
         *,
         precision: float,
         error: float,
-        overtime: bool,
+        overtime: bool = False,
     ) -> None:
         """`error` is each pair's share of the table's.
 
