@@ -37,7 +37,7 @@ class Standing:
     fewest_rounds: float = 0
     """What it still needs even if it is lucky."""
     owed: bool = False
-    """It needs more rounds whatever the budget."""
+    """It needs more rounds whatever the budget. An even task gets them only in overtime."""
     preferred: bool = False
     """It runs changed code, so it gets the budget first."""
     even: bool = False
@@ -60,12 +60,18 @@ class Scheduler:
     """Shares a run's time among its timed tasks."""
 
     def __init__(
-        self, seconds: float, gates: int, clock: Callable[[], float] = time.monotonic
+        self,
+        seconds: float,
+        gates: int,
+        clock: Callable[[], float] = time.monotonic,
+        *,
+        overtime: bool = False,
     ) -> None:
         self.left = seconds
         self.used = 0.0
         self._gates = gates
         self._clock = clock
+        self._overtime = overtime
 
     def run(
         self, tasks: Sequence[T], watch: Callable[[], None] = lambda: None
@@ -80,7 +86,7 @@ class Scheduler:
                 yield task
             standings = {task: standing for task in spent if (standing := task.standing)}
             left = self.left - reserve
-            standings = {t: s for t, s in standings.items() if _goes_on(s, spent[t], left)}
+            standings = {t: s for t, s in standings.items() if self._goes_on(s, spent[t], left)}
             if not standings:
                 break
             task = min(standings, key=lambda task: _priority(standings[task], spent[task]))
@@ -104,14 +110,13 @@ class Scheduler:
             return 0
         return self.left * (1 - min(2 * tasks, (self._gates + tasks) / 2) / self._gates)
 
-
-def _goes_on(standing: Standing, seconds: float, left: float) -> bool:
-    """`seconds` is what it has taken, and `left` is what all tasks may still take."""
-    if standing.even:
-        return left > 0 or standing.owed
-    if standing.owed or standing.rounds < GREEN_PAIRS or standing.suspicion > 0:
-        return True
-    return left > 0 and standing.fewest_rounds * seconds / standing.rounds <= left
+    def _goes_on(self, standing: Standing, seconds: float, left: float) -> bool:
+        """`seconds` is what it has taken, and `left` is what all tasks may still take."""
+        if standing.even:
+            return left > 0 or (standing.owed and self._overtime)
+        if standing.owed or standing.rounds < GREEN_PAIRS or standing.suspicion > 0:
+            return True
+        return left > 0 and standing.fewest_rounds * seconds / standing.rounds <= left
 
 
 def _priority(standing: Standing, seconds: float) -> tuple[int, bool, float]:

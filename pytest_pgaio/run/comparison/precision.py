@@ -32,26 +32,20 @@ class PrecisionExperiment(Experiment):
         *,
         precision: float,
         error: float,
-        overtime: bool = False,
     ) -> None:
-        """`error` is each pair's share of the table's.
-
-        With `overtime`, it samples past the time limit until each pair has an interval.
-        """
+        """`error` is each pair's share of the table's."""
         self.notes: list[str] = []
         super().__init__(host, variants, Answers(self.notes.append))
         self.changes: dict[Pair, list[Change]] = {pair: [] for pair in pairs}
         """How the exact counts of each pair differ, once they have been taken."""
         self._precision = precision
         self._error = error
-        self._overtime = overtime
         self._unsettled = list(pairs)
-        self._lacks_interval = True
 
     def standing(self) -> Standing | None:
         if not self._unsettled:
             return None
-        owed = self._overtime and self._lacks_interval and self.rounds < MOST_OWED_ROUNDS
+        owed = self.rounds < MOST_OWED_ROUNDS and not all(map(self._has_interval, self._unsettled))
         return Standing(self.rounds, even=True, owed=owed)
 
     def step(self) -> None:
@@ -59,7 +53,6 @@ class PrecisionExperiment(Experiment):
         self.take_round(self.shuffled(name for pair in self._unsettled for name in pair))
         seen = {pair: self._interval(pair, Metric.TIME) for pair in self.changes}
         self._unsettled = [pair for pair in seen if not seen[pair].settled(self._precision)]
-        self._lacks_interval = any(each.high == math.inf for each in seen.values())
         # Even the plainest difference needs about half this many rounds, so they come first.
         if self.rounds == round(4 * math.log(2 / self._error)):
             self._lengthen_samples()
@@ -95,6 +88,9 @@ class PrecisionExperiment(Experiment):
 
     def _interval(self, pair: Pair, measure: Metric) -> Interval:
         return interval(self._logs(pair, measure), self._error * ERROR_SHARES[measure])
+
+    def _has_interval(self, pair: Pair) -> bool:
+        return bool(self.rounds) and self._interval(pair, Metric.TIME).high < math.inf
 
     def _checks(self) -> Iterator[Check]:
         for measure, share in ERROR_SHARES.items():

@@ -84,11 +84,8 @@ class ComparisonRun(Run):
             f"{100 * precision:g}%, sampling for at most {limit}"
         )
         error = ERROR / sum(len(cell.pairs) for cell in cells)
-        tasks = [
-            CellTask(cell, host, precision=precision, error=error, overtime=overtime)
-            for cell in cells
-        ]
-        scheduler = Scheduler(seconds, len(tasks))
+        tasks = [CellTask(cell, host, precision=precision, error=error) for cell in cells]
+        scheduler = Scheduler(seconds, len(tasks), overtime=overtime)
         try:
             for task in self.decided(tasks, scheduler, lambda: self._progress(tasks, scheduler)):
                 host.release(task.label.name)

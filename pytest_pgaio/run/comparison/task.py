@@ -54,16 +54,13 @@ class Fitted:
 class CellTask(Task):
     experiment: PrecisionExperiment | None
 
-    def __init__(
-        self, cell: Cell, host: Host, *, precision: float, error: float, overtime: bool
-    ) -> None:
+    def __init__(self, cell: Cell, host: Host, *, precision: float, error: float) -> None:
         super().__init__(Label(cell.name, cell.name, KIND), host, Policy())
         self.cell = cell
         self.fitted = Fitted(cell.workload, None, 0)
         self.writes = False
         self._precision = precision
         self._error = error
-        self._overtime = overtime
 
     def start(self) -> PrecisionExperiment:
         cell = self.cell
@@ -76,12 +73,7 @@ class CellTask(Task):
             self.writes = cell.workload.writes or server.data_changed
         variants = cell.variants(self.fitted.timed)
         experiment = PrecisionExperiment(
-            self.host,
-            variants,
-            cell.pairs,
-            precision=self._precision,
-            error=self._error,
-            overtime=self._overtime,
+            self.host, variants, cell.pairs, precision=self._precision, error=self._error
         )
         if self.fitted.checked:
             experiment.check_answers(cell.variants(self.fitted.checked))
@@ -141,8 +133,9 @@ def _trial(server: Server, script: PgbenchScript, each: int) -> float:
 
 def pace(trial: Callable[[int], float]) -> tuple[float, float]:
     """A client's transactions a second once it is under way, and the seconds lost before that."""
-    early = WARMING_TRANSACTIONS if trial(1) < SLOW_SECONDS else 1
-    early_seconds = trial(early)
+    if (first := trial(1)) >= SLOW_SECONDS:
+        return 1 / first, 0
+    early, early_seconds = WARMING_TRANSACTIONS, trial(WARMING_TRANSACTIONS)
     each, seconds = early, early_seconds
     while seconds < 2 * early_seconds + SAMPLE_SECONDS / 3:
         each *= 3
