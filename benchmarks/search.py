@@ -3,18 +3,30 @@
     python benchmarks/search.py CHECKOUT WORK_FOLDER [--revision REV] [--seeds 5] [NAME ...]
 
 The slips are written for PostgreSQL 18; the harmless edit fits master too. The findings' scripts
-stay in WORK_FOLDER. With --gates, the exact gates of `quick` run first, and must pass.
+stay in WORK_FOLDER, and the first runs in psql on both builds. With --gates, the exact gates of
+`quick` run first, on all the changes at once, and must pass.
 """
 
 import argparse
 import re
 import subprocess
 import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from plants import PLANTS, STREAM, before, clone_revision, git, plant
 
+from pytest_pgaio.builds.build import Build
+from pytest_pgaio.builds.checkout import Checkout
+from pytest_pgaio.builds.source import compile_tree
+from pytest_pgaio.options.table import Options
+from pytest_pgaio.patch.find import find_changes
 from pytest_pgaio.record.run import read_record
+from pytest_pgaio.servers.hosts import Hosts
+from pytest_pgaio.servers.settings import Setup
+from pytest_pgaio.system.cache import Cache
 
 SLIPS = {
     # A bitmap scan that is started again before it has ended first runs to its end.
@@ -50,6 +62,49 @@ def pgaio(*arguments: str) -> int:
     return subprocess.run([sys.executable, "-m", *arguments], capture_output=True).returncode
 
 
+def apply(tree: Path, names: Sequence[str]) -> None:
+    git(tree, "checkout", "--quiet", "--", ".")
+    for name in names:
+        plant(tree, CHANGES[name])
+
+
+def search_is_right(name: str, tree: Path, folder: Path, seed: int, seconds: str) -> bool:
+    options = [f"--source={tree}", f"--seed={seed}", f"--time-limit={seconds}"]
+    options += [f"--save={folder}", f"--json={folder}.json"]
+    code = pgaio("pytest_pgaio.cli", "search", *options)
+    search = read_record(Path(f"{folder}.json")).search
+    assert search
+    first = f"{search.found[0].case}: {search.found[0].text}" if search.found else "nothing"
+    print(f"{name}, seed {seed}: exit {code}, {search.cases} cases, {first}", flush=True)
+    if name in SLIPS:
+        return code == 1 and bool(re.search(CHANGES[name].says, first))
+    return code == 0 and not search.found
+
+
+def in_psql(cache: Cache, build: Build, script: Path) -> str:
+    """The time and the figures that it prints, on a server that is started as it says."""
+    settings = dict(re.findall(r"-c (\w+)=(\S+)", script.read_text()))
+    setup = Setup(settings.pop("io_method"))
+    with ExitStack() as stack:
+        host = Hosts(Options(), cache, build, stack).local
+        server = stack.enter_context(host.throwaway(build, setup, settings))
+        command = [build.bindir / "psql", "-XAq", "-vON_ERROR_STOP=1", "-Pfooter=off", "-f", script]
+        shown = server.run_client(command, build.env)
+    return " ".join(shown[shown.index("Time: ") :].split())
+
+
+def look_closer(tree: Path, scripts: Sequence[Path]) -> None:
+    with closing(Cache(print)) as cache:
+        checkout = Checkout.at(tree)
+        old, new = (compile_tree(cache, checkout, at) for at in ("HEAD", None))
+        started = time.monotonic()
+        lines = len(find_changes(cache, new, old, checkout).places)
+        print(f"    finding its {lines} changed lines takes {time.monotonic() - started:.1f} s")
+        for script in scripts:
+            for side, build in (("before", old), ("after", new)):
+                print(f"    in psql, {side}: {in_psql(cache, build, script)}", flush=True)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path)
@@ -60,33 +115,25 @@ def main() -> int:
     parser.add_argument("--time-limit", default="120")
     parser.add_argument("--gates", action="store_true")
     given = parser.parse_intermixed_args()
-    tree, misses = given.work / "tree", 0
+    work, names = given.work.resolve(), given.names or list(CHANGES)
+    tree, misses = work / "tree", 0
     if not tree.exists():
         clone_revision(given.source, given.revision, tree)
-    for name in given.names or CHANGES:
-        git(tree, "checkout", "--quiet", "--", ".")
-        plant(tree, change := CHANGES[name])
-        if given.gates:
-            suite = ("pytest", "--pyargs", "pytest_pgaio.suite", "--io-method=all", "--pgaio-exact")
-            code = pgaio(*suite, f"--pgaio-source={tree}")
-            print(f"{name}: the exact gates exit with {code}", flush=True)
-            misses += code == 1
-        right = 0
-        for seed in range(1, given.seeds + 1):
-            folder = given.work / f"{name}-{seed}"
-            options = [f"--source={tree}", f"--seed={seed}", f"--time-limit={given.time_limit}"]
-            options += [f"--save={folder}", f"--json={folder}.json"]
-            code = pgaio("pytest_pgaio.cli", "search", *options)
-            search = read_record(Path(f"{folder}.json")).search
-            assert search
-            first = f"{search.found[0].case}: {search.found[0].text}" if search.found else "nothing"
-            if name in SLIPS:
-                right += code == 1 and bool(re.search(change.says, first))
-            else:
-                right += code == 0 and not search.found
-            print(f"{name}, seed {seed}: exit {code}, {search.cases} cases, {first}", flush=True)
+    if given.gates:
+        apply(tree, names)
+        suite = ("pytest", "--pyargs", "pytest_pgaio.suite", "--io-method=all", "--pgaio-exact")
+        code = pgaio(*suite, f"--pgaio-source={tree}", f"--pgaio-json={work}/gates.json")
+        print(f"the exact gates exit with {code}", flush=True)
+        misses += code == 1
+    for name in names:
+        apply(tree, [name])
+        right = sum(
+            search_is_right(name, tree, work / f"{name}-{seed}", seed, given.time_limit)
+            for seed in range(1, given.seeds + 1)
+        )
         print(f"{name}: right for {right} of {given.seeds} seeds", flush=True)
         misses += right < (0.8 if name in SLIPS else 1) * given.seeds
+        look_closer(tree, sorted(work.glob(f"{name}-*/loss_1.sql"))[:1])
     return 1 if misses else 0
 
 
