@@ -4,9 +4,10 @@ import os
 import platform
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -41,7 +42,7 @@ def watch_noise() -> Callable[[], dict[str, float]]:
     def noise() -> dict[str, float]:
         now, elapsed = psutil.cpu_times(), time.monotonic() - started
         capacity = elapsed * (os.cpu_count() or 1)
-        used = sum(max(0, seconds - others.get(pid, 0)) for pid, seconds in _others().items())
+        used = cpu_between(others, _others())
         return {
             STEAL: (getattr(now, "steal", 0) - getattr(cpu, "steal", 0)) / capacity,
             OTHERS: min(1, used / capacity),
@@ -51,8 +52,26 @@ def watch_noise() -> Callable[[], dict[str, float]]:
     return noise
 
 
-def _others() -> dict[int, float]:
-    """The CPU seconds of every other program. None of our servers runs between samples."""
+class Usage(NamedTuple):
+    parent: int
+    seconds: float
+    """Of CPU, with those of the children that it has reaped."""
+
+
+def cpu_between(before: Mapping[int, Usage], after: Mapping[int, Usage]) -> float:
+    """A process that ends hands the seconds of its whole life to its parent, which are no news."""
+    known = dict.fromkeys(after, 0.0)
+    for pid, usage in before.items():
+        heir = pid
+        while heir in before and heir not in after:
+            heir = before[heir].parent
+        if heir in known:
+            known[heir] += usage.seconds
+    return sum(max(0, usage.seconds - known[pid]) for pid, usage in after.items())
+
+
+def _others() -> dict[int, Usage]:
+    """Every other program. None of our servers runs between samples."""
     ancestors = {1, *(parent.pid for parent in psutil.Process().parents())}
     used = {}
     for process in psutil.process_iter():
@@ -63,7 +82,7 @@ def _others() -> dict[int, float]:
             if process.pid != os.getpid() and command and slow_file.__file__ not in command:
                 # An ancestor reaps our servers, so its children's time is ours.
                 reaped = 0 if process.pid in ancestors else times[2] + times[3]
-                used[process.pid] = times.user + times.system + reaped
+                used[process.pid] = Usage(process.ppid(), times.user + times.system + reaped)
     return used
 
 

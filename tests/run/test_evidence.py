@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 from pytest_pgaio.servers import machine
+from pytest_pgaio.servers.machine import Usage
 from pytest_pgaio.verdict import collapse
 
 
@@ -30,3 +31,11 @@ def test_another_programs_use_of_the_cpu_counts_as_noise():
         other.stdout.readline()
         assert noise()[machine.OTHERS] > 0
         other.communicate(b"\n")
+
+
+def test_what_a_program_used_earlier_is_no_noise_when_it_ends():
+    shell, make, compiler, new = 10, 11, 12, 13
+    before = {shell: Usage(1, 5), make: Usage(shell, 100), compiler: Usage(make, 20)}
+    assert machine.cpu_between(before, {shell: Usage(1, 126)}) == 1
+    assert machine.cpu_between(before, before | {new: Usage(shell, 2)}) == 2
+    assert machine.cpu_between(before, {new: Usage(1, 2)}) == 2
