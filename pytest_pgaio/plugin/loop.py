@@ -8,6 +8,7 @@ from typing import cast
 import pytest
 
 from ..record.gate import GateRecord
+from ..report.facts import counted
 from ..run.gate_task import GateTask
 from ..run.gates import GateRun
 from .screen import Screen
@@ -77,5 +78,5 @@ def _status(tasks: Iterable[GateTask], left: float) -> str:
     status = f", up to {left:.0f} s left" if left < math.inf else ""
     worst = max(undecided, key=lambda task: undecided[task].suspicion)
     if undecided[worst].suspicion > 0:
-        status += f", suspect: {worst.label.name} ({undecided[worst].rounds} rounds)"
+        status += f", suspect: {worst.label.name} ({counted(undecided[worst].rounds, 'round')})"
     return status
