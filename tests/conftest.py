@@ -19,16 +19,23 @@ from pytest_pgaio.system.cache import Cache
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
+ALONE = ("disks/*", "*_builds.py", "*_cleanup.py", "*_compare*.py", "*_doctor.py", "*_search.py")
+"""Their servers are timed, as a miniature project's are, or they look at the whole machine."""
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "server: it needs PostgreSQL or a browser")
+    config.addinivalue_line("markers", "alone: no other test may run beside it")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"stock", "browser"} & set(item.fixturenames):
+        fixtures = set(item.fixturenames)
+        if {"stock", "browser"} & fixtures:
             item.add_marker("server")
+        if "pytester" in fixtures or any(map(item.path.match, ALONE)):
+            item.add_marker("alone")
 
 
 @pytest.fixture(scope="session")
