@@ -60,7 +60,8 @@ def cache(open_folder):
     """Empty at first, unless PGAIO_TEST_CACHE names one to keep between runs of the tests."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PGAIO_CACHE", os.environ.get("PGAIO_TEST_CACHE", str(open_folder / "cache")))
-        patch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+        for name in ("GITHUB_STEP_SUMMARY", "COLUMNS"):
+            patch.delenv(name, raising=False)
         cache = Cache(print)
         yield cache
         cache.close()
