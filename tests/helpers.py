@@ -5,6 +5,9 @@ import textwrap
 import time
 from pathlib import Path
 
+import pytest
+from forked import run_pytest
+
 from pytest_pgaio.options.profiles import PROFILES
 from pytest_pgaio.record.run import read_record
 from pytest_pgaio.servers.host import Variant
@@ -60,9 +63,11 @@ class Project:
         build = [] if named else [f"--pgaio-bindir={self.bindir}"]
         return [*build, "--pgaio-json=run.json", "-p", "no:hypothesispytest", *map(str, arguments)]
 
-    def run(self, *arguments):
+    def run(self, *arguments, fresh=False):
+        """With `fresh` in a new interpreter, for what only acts as that starts."""
         (self.path / "run.json").unlink(missing_ok=True)
-        result = self.pytester.runpytest_subprocess(*self.arguments(*arguments), timeout=600)
+        run_in = pytest.Pytester.runpytest_subprocess if fresh else run_pytest
+        result = run_in(self.pytester, *self.arguments(*arguments), timeout=600)
         result.text = "\n".join(result.outlines + result.errlines)
         assert "Traceback" not in result.text
         return result

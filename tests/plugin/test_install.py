@@ -25,7 +25,8 @@ def test_the_wheel_runs_the_suite_against_its_shipped_baselines(project, tmp_pat
     project.pytester.makeconftest(
         f"import pytest_pgaio; assert pytest_pgaio.__file__.startswith({str(tmp_path)!r})"
     )
-    result = project.run(*SUITE, "--io-method=sync", "-k", "counters", "--pgaio-html=report.html")
+    options = ("--io-method=sync", "-k", "counters", "--pgaio-html=report.html")
+    result = project.run(*SUITE, *options, fresh=True)
     assert (result.ret, project.verdicts) == (0, {"scan_counters[seq-sync]": "pass"})
     assert "those shipped with pytest-pgaio" in result.text
     assert "PASS" in (project.path / "report.html").read_text()

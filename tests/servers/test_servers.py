@@ -126,7 +126,7 @@ def test_data_on_tmpfs_is_never_called_cold(project, monkeypatch):
     project.run("--pgaio-datadir=/dev/shm")
     assert "tmpfs, which cannot be cold" in project.gate("cold").message
     monkeypatch.setenv("TMPDIR", "/dev/shm")
-    project.run()
+    project.run(fresh=True)
     assert project.gate("cold").sides["subject"].samples
     assert "tmpfs" not in project.record.machine.storage
 
@@ -161,7 +161,7 @@ def test_odd_surroundings_change_nothing(project, scratch, monkeypatch, stock, g
     with monkeypatch.context() as patch:
         for name, value in variables.items():
             patch.setenv(name, value)
-        result = project.run(f"--pgaio-bindir={home}/pg/bin", "--update-baselines")
+        result = project.run(f"--pgaio-bindir={home}/pg/bin", "--update-baselines", fresh=True)
     home.chmod(0o700)
     result.assert_outcomes(passed=2)
     assert not list(temporary.iterdir())
