@@ -19,8 +19,10 @@ from pytest_pgaio.system.cache import Cache
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
-ALONE = ("disks/*", "*_builds.py", "*_cleanup.py", "*_compare*.py", "*_doctor.py", "*_search.py")
+ALONE = ("disks/*", "*_cleanup.py", "*_compare*.py", "*_doctor.py", "*_search.py")
 """Their servers are timed, as a miniature project's are, or they look at the whole machine."""
+UNTIMED = ("builds/*", "patch/*", "system/*", "*_instructions.py")
+"""No time decides what their miniature projects find."""
 
 
 def pytest_configure(config):
@@ -34,7 +36,8 @@ def pytest_collection_modifyitems(items):
         fixtures = set(item.fixturenames)
         if {"stock", "browser"} & fixtures:
             item.add_marker("server")
-        if "pytester" in fixtures or any(map(item.path.match, ALONE)):
+        timed = "pytester" in fixtures and not any(map(item.path.match, UNTIMED))
+        if timed or any(map(item.path.match, ALONE)):
             item.add_marker("alone")
 
 

@@ -7,9 +7,11 @@ import multiprocessing
 import os
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
+TESTS = Path(__file__).parent
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload([__name__, "pytest_pgaio.plugin.session", "pytest_benchmark.plugin"])
 
@@ -31,6 +33,7 @@ def run_pytest(pytester, *arguments, timeout):
 def _child(variables, outputs, arguments):
     os.environ.clear()
     os.environ.update(variables)
+    sys.path[:] = [os.getcwd(), *(at for at in sys.path if not Path(at).is_relative_to(TESTS))]
     for output, stream in zip(outputs, (sys.stdout, sys.stderr), strict=True):
         with output.open("w") as file:
             os.dup2(file.fileno(), stream.fileno())
