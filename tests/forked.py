@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+import pytest_pgaio
+
 TESTS = Path(__file__).parent
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload([__name__, "pytest_pgaio.plugin.session", "pytest_benchmark.plugin"])
@@ -37,4 +39,6 @@ def _child(variables, outputs, arguments):
     for output, stream in zip(outputs, (sys.stdout, sys.stderr), strict=True):
         with output.open("w") as file:
             os.dup2(file.fileno(), stream.fileno())
+    # After `pip install -e`, pytest would warn that the plugin was imported before it started.
+    pytest_pgaio.__doc__ += " PYTEST_DONT_REWRITE"
     sys.exit(pytest.main(arguments))
