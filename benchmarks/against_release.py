@@ -18,7 +18,7 @@ from contextlib import closing
 from pathlib import Path
 
 from pytest_pgaio.cli.common import suite_command
-from pytest_pgaio.record.run import read_record
+from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.system.cache import Cache
 
 ALONE, WITH_A_REFERENCE = 2 / 3, 1 / 2

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from pytest_pgaio.cli.common import suite_command
-from pytest_pgaio.record.run import RunRecord, read_record
+from pytest_pgaio.record.run_record import RunRecord, read_record
 from pytest_pgaio.report.render import render
 
 missed = []

@@ -21,7 +21,7 @@ from plants import Plant, git, plant
 from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.builds.source import compile_tree
 from pytest_pgaio.record.gate import Check
-from pytest_pgaio.record.run import RunRecord, read_record
+from pytest_pgaio.record.run_record import RunRecord, read_record
 from pytest_pgaio.system.cache import Cache
 from pytest_pgaio.verdict.precision import Interval
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pytest_pgaio.cli.common import suite_command
 from pytest_pgaio.options.profiles import PROFILES
-from pytest_pgaio.record.run import read_record
+from pytest_pgaio.record.run_record import read_record
 
 SMALLER = {"scan_mb": 16, "pgbench_scale": 1, "full_scan_scale": 1, "fio_mb": 32}
 

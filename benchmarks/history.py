@@ -19,7 +19,7 @@ from plants import STREAM, copy_as_repository, git
 
 from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.cli.common import suite_command
-from pytest_pgaio.record.run import read_record
+from pytest_pgaio.record.run_record import read_record
 
 GATE = "instructions[seq-wide-cached-sync]"
 STEADY_GATES = (GATE, "scan_counters[seq-worker-3]", "scan[seq-cached-worker-3]")

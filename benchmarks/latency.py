@@ -20,9 +20,9 @@ from pytest_pgaio.cli.common import suite_command
 from pytest_pgaio.disks.plain import probe_file
 from pytest_pgaio.disks.stack import Disks
 from pytest_pgaio.options.storage import DiskSpec
-from pytest_pgaio.record.run import read_record
-from pytest_pgaio.servers.workspace import Workspace, machine_lock
+from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.system.cache import Cache
+from pytest_pgaio.system.workspace import Workspace, machine_lock
 
 QUICK_GATES = 36
 """So that each gate is judged as strictly as in a whole run."""

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 
 from pytest_pgaio import ReadOnly
 from pytest_pgaio.builds.conda import provision
+from pytest_pgaio.hosts.host import Variant
+from pytest_pgaio.hosts.hosts import Hosts
 from pytest_pgaio.options.table import parse_options
-from pytest_pgaio.servers.host import Variant
-from pytest_pgaio.servers.hosts import Hosts
 from pytest_pgaio.servers.settings import Setup
-from pytest_pgaio.servers.workspace import machine_lock
 from pytest_pgaio.system.cache import Cache
+from pytest_pgaio.system.workspace import machine_lock
 from pytest_pgaio.verdict.judge import estimate
 
 METHODS = ("sync", "worker", "io_uring")

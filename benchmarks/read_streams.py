@@ -15,9 +15,9 @@ from plants import copy_as_repository
 
 from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.builds.source import compile_tree
+from pytest_pgaio.hosts.host import Variant
+from pytest_pgaio.hosts.hosts import Hosts
 from pytest_pgaio.options.table import Options
-from pytest_pgaio.servers.host import Variant
-from pytest_pgaio.servers.hosts import Hosts
 from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.system.cache import Cache
 from pytest_pgaio.workloads.read_paths import PATHS

@@ -12,15 +12,15 @@ from pathlib import Path
 
 from pytest_pgaio.builds.conda import provision
 from pytest_pgaio.builds.keep import keep
+from pytest_pgaio.hosts.host import Variant
+from pytest_pgaio.hosts.hosts import Hosts
 from pytest_pgaio.options.table import Options
 from pytest_pgaio.probes.counting import Counting
 from pytest_pgaio.record.counts import Counts
 from pytest_pgaio.record.measures import MEASURES, Metric
-from pytest_pgaio.servers.host import Variant
-from pytest_pgaio.servers.hosts import Hosts
 from pytest_pgaio.servers.settings import Setup
-from pytest_pgaio.servers.workspace import machine_lock
 from pytest_pgaio.system.cache import Cache
+from pytest_pgaio.system.workspace import machine_lock
 from pytest_pgaio.verdict.counts import combined
 from pytest_pgaio.workloads.paths import CODE_PATHS
 

@@ -34,7 +34,7 @@ from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.builds.source import compile_tree
 from pytest_pgaio.cli.common import suite_command
 from pytest_pgaio.record.measures import Metric
-from pytest_pgaio.record.run import RunRecord, read_record
+from pytest_pgaio.record.run_record import RunRecord, read_record
 from pytest_pgaio.report.explain import failure
 from pytest_pgaio.system.cache import Cache
 

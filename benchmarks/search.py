@@ -21,10 +21,10 @@ from plants import PLANTS, STREAM, before, clone_revision, git, plant
 from pytest_pgaio.builds.build import Build
 from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.builds.source import compile_tree
+from pytest_pgaio.hosts.hosts import Hosts
 from pytest_pgaio.options.table import Options
 from pytest_pgaio.patch.find import find_changes
-from pytest_pgaio.record.run import read_record
-from pytest_pgaio.servers.hosts import Hosts
+from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.system.cache import Cache
 

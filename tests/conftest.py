@@ -10,10 +10,10 @@ from helpers import GATES, Project, patch_never_combine, patch_program
 from hypothesis import settings
 
 from pytest_pgaio.builds.conda import provision
+from pytest_pgaio.hosts.hosts import Hosts
 from pytest_pgaio.options.table import Options
 from pytest_pgaio.patch.programs import Program
-from pytest_pgaio.record.run import read_record
-from pytest_pgaio.servers.hosts import Hosts
+from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.system.cache import Cache
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from forked import run_pytest
 
+from pytest_pgaio.hosts.host import Variant
 from pytest_pgaio.options.profiles import PROFILES
-from pytest_pgaio.record.run import read_record
-from pytest_pgaio.servers.host import Variant
+from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.servers.settings import Setup
 
 ROOT = Path(__file__).parents[1]

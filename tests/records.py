@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from helpers import ROOT
 
-from pytest_pgaio.record.run import read_record
+from pytest_pgaio.record.run_record import read_record
 
 DATA = ROOT / "tests" / "data"
 FORMAT_1, FORMAT_2 = DATA / "run-format-1.json", DATA / "run-format-2.json"

@@ -8,6 +8,7 @@ from helpers import SIZES
 
 from pytest_pgaio import Sample, Workload
 from pytest_pgaio.builds.build import Build
+from pytest_pgaio.hosts.host import Host, Taken
 from pytest_pgaio.record.build import BuildInfo
 from pytest_pgaio.record.entry import Entry
 from pytest_pgaio.run.answers import Answers
@@ -17,7 +18,6 @@ from pytest_pgaio.run.kinds import KINDS
 from pytest_pgaio.run.plan import Plan
 from pytest_pgaio.run.task import Label, judged
 from pytest_pgaio.run.timed.experiment import TimedExperiment
-from pytest_pgaio.servers.host import Host, Taken
 from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.verdict.policy import Policy
 
@@ -70,7 +70,7 @@ def run_gate(*arguments, **options):
     """The gate's record after all the rounds that it asks for."""
     case = gate_case(*arguments, **options)
     label = Label("g", "g", case.plan.kind, KINDS[case.plan.kind].exact)
-    known = {"parameters": {}, "admit": lambda case: case, "gaps": [], "missed": []}
+    known = {"parameters": {}, "admit": lambda case: case, "gaps": [], "blocking_gaps": []}
     task = GateTask(label, case, Policy(), **known)
     while task.standing:
         task.advance(1)

@@ -4,12 +4,12 @@ import argparse
 from pathlib import Path
 
 from ..options import values
-from ..record.run import read_record
+from ..record.run_record import read_record
 from ..report import advice
 from ..report.document import Items
 from ..report.text import write
 from ..run.comparison import advising
-from ..run.comparison.run import ComparisonRun
+from ..run.comparison.comparison_run import ComparisonRun
 from ..system.errors import PgaioError, unknown
 from ..verdict.policy import EXIT_TOO_LITTLE
 from . import measuring

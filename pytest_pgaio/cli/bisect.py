@@ -12,11 +12,11 @@ from ..builds.checkout import Checkout
 from ..builds.source import CompileError, compile_tree
 from ..record.gate import GateRecord
 from ..record.gate_id import GateId
-from ..record.run import read_record
-from ..servers.workspace import machine_lock
+from ..record.run_record import read_record
 from ..system.cache import Cache
 from ..system.errors import PgaioError, tail
 from ..system.process import run as run_program
+from ..system.workspace import machine_lock
 from .common import say, split_args, suite_command
 
 PAIRS = (60, 240)

@@ -13,11 +13,11 @@ from ..builds.source import compile_tree
 from ..history import baselines as store
 from ..options.values import positive
 from ..record.build import BuildInfo
-from ..record.run import read_record
+from ..record.run_record import read_record
 from ..report import annotations, markdown
-from ..servers.workspace import machine_lock
 from ..system.cache import Cache
 from ..system.errors import PgaioError, tail
+from ..system.workspace import machine_lock
 from .common import add_to_job_summary, publish_on_github, say, split_args, suite_command
 
 UPSTREAM = "refs/remotes/pgaio-upstream"

@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from ..record.run import read_record
+from ..record.run_record import read_record
 from ..report import comment
 from ..system.errors import PgaioError
 from ..system.files import read_text

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 from ..report.document import Document
 from ..report.render import render
 from ..report.text import ANY_WIDTH, printable, write

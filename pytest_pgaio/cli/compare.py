@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from ..options.values import positive
 from ..record.gate_id import GateId
 from ..report import render
+from ..run.comparison.comparison_run import ComparisonRun
 from ..run.comparison.grid import Cell, cells_of
-from ..run.comparison.run import ComparisonRun
 from ..run.comparison.settings import check_duration, check_settings, doubts, usual_values
 from ..run.context import Context
 from ..servers.settings import Setup

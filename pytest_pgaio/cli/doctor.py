@@ -12,6 +12,8 @@ from pathlib import Path
 from ..builds.build import OLDEST_SUBJECT, cached, identify
 from ..builds.select import installed_bindir
 from ..builds.source import toolchain
+from ..hosts.host import Variant
+from ..hosts.hosts import Hosts
 from ..options.profiles import PROFILES
 from ..options.storage import CLASSES, DiskSpec
 from ..options.table import Options
@@ -19,11 +21,9 @@ from ..options.values import METHODS
 from ..record.measures import MEASURES, Metric
 from ..run.context import Context
 from ..run.scheduler import RED_PAIRS
-from ..servers.host import Variant
-from ..servers.hosts import Hosts
 from ..servers.settings import Setup
-from ..servers.workspace import filesystem, machine_lock
 from ..system.errors import PgaioError
+from ..system.workspace import filesystem, machine_lock
 from ..verdict.judge import SequentialTest
 from ..verdict.policy import RUN_ALPHA
 from ..workloads.base import Workload

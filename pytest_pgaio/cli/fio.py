@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..record.run import read_record
+from ..record.run_record import read_record
 from ..report.threshold import analysis
 from ..studies import threshold
 from ..studies.grid_file import read_tsv, to_tsv

@@ -13,7 +13,7 @@ from ..builds.checkout import Checkout
 from ..builds.select import Choice, choose_builds
 from ..options.table import OPTIONS, Options, parse_options
 from ..record.gate_id import GateId, matches
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 from ..report import render
 from ..report.text import printable
 from ..run.comparison.grid import NamedWorkload

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..history import baselines as store
 from ..history.update import update
 from ..record.merge import merge
-from ..record.run import read_record
+from ..record.run_record import read_record
 from ..report import render, terminal
 from ..system.cache import Cache
 from ..system.errors import PgaioError

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..record.run import read_record
+from ..record.run_record import read_record
 from ..report import render
 from ..system.outputs import STANDARD_OUTPUT, check_outputs, write_outputs
 

@@ -25,7 +25,7 @@ from ..system.outputs import check_outputs
 from . import measuring
 
 if TYPE_CHECKING:
-    from ..search.run import SearchRun
+    from ..search.search_run import SearchRun
 
 SHARED_WITH_GATES = ("io_method", "datadir", "timeout", "logs")
 PROGRESS_SECONDS = 15
@@ -46,8 +46,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> int:
-    from ..search.run import SearchRun  # It loads Hypothesis.
     from ..search.saving import files_of
+    from ..search.search_run import SearchRun  # It loads Hypothesis.
 
     seconds = positive(given.time_limit, "a time limit")
     seed = secrets.randbelow(10**6) if given.seed is None else given.seed

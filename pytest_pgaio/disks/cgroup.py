@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
+from ..system import undo
 from ..system.errors import PgaioError
-from . import undo
 
 REMEDY = (
     "run as root, or in a delegated cgroup v2: sudo systemd-run --pty --same-dir --collect "

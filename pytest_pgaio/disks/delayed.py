@@ -15,9 +15,10 @@ from pathlib import Path
 from ..builds.conda import package
 from ..options.storage import latency_text
 from ..record.delay import Delay
+from ..system import undo
 from ..system.cache import Cache
 from ..system.errors import PgaioError, Unavailable
-from . import slow_file, undo
+from . import slow_file
 from .plain import Disk, block_device, probe_file
 
 PROGRAMS = {

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import psutil
 
@@ -14,10 +14,8 @@ from ..options.storage import DiskSpec, Storage
 from ..record.delay import Delay
 from ..system.cache import Cache
 from ..system.errors import PgaioError, Unavailable
+from ..system.workspace import Workspace
 from . import probe
-
-if TYPE_CHECKING:
-    from ..servers.workspace import Workspace
 
 Processes = Callable[[], Iterable[psutil.Process]]
 
@@ -30,7 +28,7 @@ class Probed(NamedTuple):
 class Disk:
     """To add one, subclass this, define `over`, and list it in `stack.DISKS`."""
 
-    def __init__(self, workspace: "Workspace", path: Path, spec: DiskSpec) -> None:
+    def __init__(self, workspace: Workspace, path: Path, spec: DiskSpec) -> None:
         self.workspace = workspace
         self.path = path
         self.spec = spec

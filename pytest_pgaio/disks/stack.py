@@ -1,25 +1,22 @@
 """The disks of a run, each made and proven when it is first asked for."""
 
 import threading
-from typing import TYPE_CHECKING
 
 from ..options.storage import DiskSpec
 from ..record.delay import Delay
 from ..system.cache import Cache
 from ..system.errors import Unavailable
+from ..system.workspace import Workspace
 from .delayed import Delayed
 from .plain import Disk
 from .throttled import Throttled
-
-if TYPE_CHECKING:
-    from ..servers.workspace import Workspace
 
 DISKS: list[type[Disk]] = [Delayed, Throttled]
 """From the bottom up. Each that a spec asks for goes on top of those before it."""
 
 
 class Disks:
-    def __init__(self, workspace: "Workspace", cache: Cache) -> None:
+    def __init__(self, workspace: Workspace, cache: Cache) -> None:
         self._workspace = workspace
         self._cache = cache
         self._made: dict[DiskSpec, Disk] = {}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..record.counts import Counted, Counts, Outcome
 from ..record.gate import CONTROL, REFERENCE, SUBJECT, Evidence, Fault, Finding, GateRecord
-from ..record.run import RunRecord, read_record
+from ..record.run_record import RunRecord, read_record
 from ..system.errors import PgaioError
 from ..verdict import counts, wording
 from ..verdict.policy import Policy, decide
@@ -100,7 +100,7 @@ def _variants_as_gates(run: RunRecord, newer: RunRecord) -> Iterator[GateRecord]
                 toolchain = f"{run.machine.testbed}; {' '.join(builds[info.build].options)}"
                 counted = Counted(subject=Counts(totals=side.counts, toolchain=toolchain))
                 exact = {"name": f"{name}, counted", "exact": True, "counted": counted}
-                yield gate.model_copy(update={**timed, **exact, "fault": None, "observed": None})
+                yield gate.model_copy(update={**timed, **exact, "fault": None})
 
 
 def _judged(old: Measured | None, new: Measured | None) -> GateRecord:
@@ -126,7 +126,7 @@ def _evidence(old: Measured | None, new: Measured | None) -> Evidence:
         return Evidence(fault=new.gate.fault or Fault(kind="error", text=new.gate.message))
     if not old or not old.readings:
         return _nothing_to_compare("the old record has no figures for it")
-    before, after = (side.gate.compared if side.gate.exact else None for side in (old, new))
+    before, after = (side.gate.counted if side.gate.exact else None for side in (old, new))
     if not (after or new.readings):
         return _nothing_to_compare("the new record has no figures for it")
     # As in baselines, counts hold on any testbed, and all but a toolchain's for any build options.

@@ -10,7 +10,7 @@ from ..record.counts import Counted
 from ..record.gate import CONTROL, REFERENCE, SUBJECT, Estimate, GateRecord
 from ..record.gate_id import for_gate
 from ..record.measures import STORED_BOUND, Measure, Metric, measure_of
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 from ..verdict import counts, wording
 
 TESTBED, TOOLCHAIN, BUILD_OPTIONS, WORKLOAD = "testbed", "toolchain", "build options", "workload"
@@ -50,17 +50,17 @@ class Reading(NamedTuple):
 def readings(run: RunRecord, gate: GateRecord) -> Iterator[Reading]:
     if not gate.exact:
         yield from _timed(run, gate)
-    elif compared := gate.compared:
-        moved = measures_of(compared)
-        for name, total in compared.subject.totals.items():
-            if compared.subject.repeated(name):
+    elif counted := gate.counted:
+        moved = measures_of(counted)
+        for name, total in counted.subject.totals.items():
+            if counted.subject.repeated(name):
                 yield Reading(Quantity(name, moved.get(name) or measure_of(name)), total)
 
 
-def measures_of(compared: Counted) -> dict[str, Measure]:
+def measures_of(counted: Counted) -> dict[str, Measure]:
     """The rows of the table whose bound the run moved for this gate."""
-    usual = compared.bound == measure_of(Metric.INSTRUCTIONS).bound
-    return {} if usual else counts.with_bound(compared.bound)
+    usual = counted.bound == measure_of(Metric.INSTRUCTIONS).bound
+    return {} if usual else counts.with_bound(counted.bound)
 
 
 def conditions(run: RunRecord, gate: GateRecord) -> dict[str, str]:
@@ -70,8 +70,8 @@ def conditions(run: RunRecord, gate: GateRecord) -> dict[str, str]:
         BUILD_OPTIONS: " ".join(run.subject.options),
         WORKLOAD: _SORTED.encode(gate.parameters),
     }
-    if gate.exact and gate.compared and gate.compared.subject.toolchain:
-        found[TOOLCHAIN] = gate.compared.subject.toolchain
+    if gate.exact and gate.counted and gate.counted.subject.toolchain:
+        found[TOOLCHAIN] = gate.counted.subject.toolchain
     return found
 
 

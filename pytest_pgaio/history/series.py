@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..record.build import BuildInfo
 from ..record.gate import Acceptance
-from ..record.run import RunRecord, read_figures
+from ..record.run_record import RunRecord, read_figures
 from ..system.errors import PgaioError
 from .parallel import map_on_all_cores
 from .readings import Quantity, conditions, is_broken, is_noisy, readings

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..record.counts import Counts, Culprit
 from ..record.gate_id import matches
-from ..record.run import read_gate
+from ..record.run_record import read_gate
 from ..verdict import blame
 from ..verdict.policy import EXIT_TOO_LITTLE
 from . import accept
@@ -81,8 +81,8 @@ class History:
 
     def _counts(self, gate: str, run: int) -> Counts:
         """Only the records at the ends of a shift are read again, for their functions."""
-        compared = read_gate(self.runs[run].path, gate).compared
-        return compared.subject if compared else Counts()
+        counted = read_gate(self.runs[run].path, gate).counted
+        return counted.subject if counted else Counts()
 
 
 def study(files: Sequence[Path], accepted: Path | None = None) -> History:

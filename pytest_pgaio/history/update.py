@@ -11,7 +11,7 @@ from ..record.entry import Entry, Timing
 from ..record.gate import CONTROL, SUBJECT, Estimate, GateRecord
 from ..record.gate_id import GateId
 from ..record.measures import Metric, measure_of
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 from ..verdict import wording
 from ..verdict.judge import estimate
 from .baselines import Baselines, entry_with, read_baselines
@@ -47,7 +47,7 @@ def update(
     digest = run.subject.digest
     worse: list[str] = []
     lines, changed, unchanged = [], 0, 0
-    for gate in (gate for gate in run.gates if gate.sides or gate.compared):
+    for gate in (gate for gate in run.gates if gate.sides or gate.counted):
         old = entry_with(entries[gate.name], gate.parameters)
         if gate.verdict == "fail":
             lines.append(f"not stored  {gate.name}: it failed")
@@ -83,7 +83,7 @@ def _renewed(gate: GateRecord, run: RunRecord, old: Entry | None) -> Renewal | N
     entry = old or Entry(gate=gate.name, parameters=gate.parameters, build=run.subject.digest)
     if not gate.exact:
         return _with_timing(entry, gate, absolute=run.absolute)
-    steady = gate.compared.subject.steady() if gate.compared else Counts()
+    steady = gate.counted.subject.steady() if gate.counted else Counts()
     return _with_counts(entry, steady) if steady.totals else None
 
 

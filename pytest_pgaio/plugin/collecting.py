@@ -7,7 +7,7 @@ import pytest
 
 from ..options.table import OPTIONS
 from ..record.gate_id import GateId, matches
-from ..record.run import Shard
+from ..record.run_record import Shard
 from ..run.context import Context
 from ..run.gates import Selection
 from ..run.kinds import INSTRUCTIONS

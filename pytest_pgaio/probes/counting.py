@@ -13,9 +13,9 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from ..builds.build import digest_of
+from ..hosts.host import Variant
+from ..hosts.local_host import LocalHost
 from ..record.measures import MEASURES
-from ..servers.host import Variant
-from ..servers.local_host import LocalHost
 from ..system.errors import PgaioError, Unavailable
 from ..workloads.query import Reader
 from .base import CountResult

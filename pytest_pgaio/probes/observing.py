@@ -5,12 +5,12 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
+from ..hosts.host import Host, Variant
 from ..record.counts import Counts
 from ..record.measures import MEASURES, Metric
 from ..record.sample import Sample
 from ..servers import writes
 from ..servers.base import Server
-from ..servers.host import Host, Variant
 from ..system.errors import Unavailable
 from ..workloads.base import Workload
 from .base import CountResult, Figures, Probe, add_figures

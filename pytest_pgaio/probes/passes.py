@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from ..builds.build import digest_of
-from ..servers.host import Variant
-from ..servers.local_host import LocalHost
+from ..hosts.host import Variant
+from ..hosts.local_host import LocalHost
 from ..system.errors import PgaioError
 from ..workloads.base import Workload
 from ..workloads.paths import SEQUENCES, Statement

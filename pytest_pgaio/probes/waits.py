@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 import psutil
 import psycopg
 
+from ..hosts.host import Host, Variant
 from ..record.gate import RUNNING, Diagnosis
 from ..servers import statistics
 from ..servers.base import Server
-from ..servers.host import Host, Variant
 
 SECONDS = 1.2
 IDLE = "IoWorkerMain"

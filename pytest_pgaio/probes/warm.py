@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Self
 
+from ..hosts.host import Variant
+from ..hosts.local_host import LocalHost
 from ..record.counts import Counts
 from ..record.sample import Sample
-from ..servers.host import Variant
 from ..servers.local import Launch
-from ..servers.local_host import LocalHost
 from ..system.errors import PgaioError, Unavailable
 from ..workloads.base import Workload
 from ..workloads.paths import Statement

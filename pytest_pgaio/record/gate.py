@@ -8,7 +8,9 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     PositiveFloat,
+    SerializerFunctionWrapHandler,
     computed_field,
+    model_serializer,
     model_validator,
 )
 
@@ -21,6 +23,8 @@ from .sample import Sample
 SUBJECT, CONTROL, REFERENCE = "subject", "control", "reference"
 """The names of a gate's variants. A comparison may give its variants any names."""
 STORED = "stored"
+COUNTER = "counter"
+"""The kind of gate that counts on an ordinary server."""
 STEAL, OTHERS = "CPU steal", "CPU used by other programs"
 NOISY = 0.15
 RUNNING = "no wait event"
@@ -145,16 +149,14 @@ class Evidence(Model):
     first: list[str] = []
     """The side that ran first in each round."""
     checks: list[Check] = []
-    observed: Counted | None = None
-    """Exact counts from an ordinary server."""
     counted: Counted | None = None
-    """Exact counts from a server under callgrind. Of a timed gate, they only explain."""
+    """Its exact counts. Of a timed gate, they only explain."""
     findings: list[Finding] = []
     fault: Fault | None = None
     notes: list[str] = []
     gaps: list[str] = []
     """What went unchecked. --pgaio-strict fails on these."""
-    missed: list[str] = []
+    blocking_gaps: list[str] = []
     """Those of the gaps that keep the run from being green."""
     stored_elsewhere: dict[str, Estimate] = {}
     """Ratios stored for other testbeds."""
@@ -169,11 +171,6 @@ class Evidence(Model):
         if missing := needed - self.sides.keys():
             raise ValueError(f"a gate lacks its side {missing.pop()!r}")
         return self
-
-    @property
-    def compared(self) -> Counted | None:
-        """An exact gate's counts, whichever server gave them."""
-        return self.observed or self.counted
 
     @property
     def busy(self) -> float:
@@ -214,15 +211,24 @@ class GateRecord(Evidence):
 
     @model_validator(mode="before")
     @classmethod
-    def _without_derived_keys(cls, data: Any) -> Any:
+    def _from_file(cls, data: Any) -> Any:
         if isinstance(data, dict):
-            return {key: value for key, value in data.items() if key != "counters"}
+            data = {key: value for key, value in data.items() if key != "counters"}
+            data["counted"] = data.pop("observed", None) or data.get("counted")
+        return data
+
+    @model_serializer(mode="wrap")
+    def _to_file(self, dump: SerializerFunctionWrapHandler) -> Any:
+        """Users' scripts expect instructions in `counted`, so other counts have another key."""
+        data = dump(self)
+        if self.kind == COUNTER:
+            data["observed"], data["counted"] = data.get("counted"), None
         return data
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def counters(self) -> list[dict[str, Any]]:
-        """The changes in `observed`, in the form that users' scripts read."""
+        """A counter gate's changes, in the form that users' scripts read."""
         outcomes = {"fail": "worse", "inconclusive": "unsteady"}
         return [
             {
@@ -231,7 +237,7 @@ class GateRecord(Evidence):
                 "seen": change.after,
                 "outcome": "better" if change.gain else outcomes.get(change.outcome or "", "same"),
             }
-            for change in (self.observed.changes if self.observed else ())
+            for change in (self.counted.changes if self.counted and self.kind == COUNTER else ())
         ]
 
     @property

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..system.errors import PgaioError
 from .build import BuildInfo
 from .patch import Patch
-from .run import RunRecord
+from .run_record import RunRecord
 
 
 def merge(records: Sequence[tuple[Path, RunRecord]]) -> RunRecord:

@@ -24,13 +24,12 @@ _OUTCOMES = {"same": "pass", "better": "pass", "worse": "fail", "unsteady": "inc
 
 
 def upgrade_record(data: Data) -> Data:
-    if data["format"] not in (1, 2):
+    if data["format"] not in (1, 2, 3):
         return data
     with suppress(*DAMAGE):
-        if data["format"] == 1:
-            _record_to_2(data)
-        _record_to_3(data)
-    return data | {"format": 3}
+        for step in (_record_to_2, _record_to_3, _record_to_4)[data["format"] - 1 :]:
+            step(data)
+    return data | {"format": 4}
 
 
 def upgrade_baselines(data: Data) -> Data:
@@ -100,6 +99,11 @@ def _record_to_3(data: Data) -> None:
                 finding["times_worse"] = _times_worse(gate)
         for side in gate.get("sides", {}).values() if data.get("comparison") else ():
             side["counts"] = (side.pop("diagnosis", None) or {}).get("counters", {})
+
+
+def _record_to_4(data: Data) -> None:
+    for gate in data.get("gates", []):
+        gate["blocking_gaps"] = gate.pop("missed", [])
 
 
 def _times_worse(gate: Data) -> float:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..record.comparison import DATA_MB, Comparison, VariantInfo
 from ..record.gate import CONTROL, REFERENCE, SUBJECT, GateRecord, Side
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 from ..verdict import wording
 from ..verdict.policy import conclude
 from ..verdict.ranking import SMALLEST_GAIN, Pair, Ranking

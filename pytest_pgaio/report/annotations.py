@@ -1,6 +1,6 @@
 """GitHub Actions' workflow commands: an annotation for each failed gate."""
 
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 from ..verdict.policy import conclude
 from . import explain, facts, verdict
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..record.gate import CONTROL, REFERENCE, Estimate, GateRecord, Side
 from ..record.measures import Metric
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 from ..studies import threshold
 from .document import Document, Figure, Figures, Heading, Row, Table
 from .gate_table import ratio_text, short_name

@@ -1,7 +1,7 @@
 """The comment on a pull request. Its code wrote the record, so all text from that is escaped."""
 
 from ..record.gate import GateRecord
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 from ..verdict.policy import conclude
 from ..verdict.wording import change_sentence
 from . import facts, gate_table, verdict
@@ -36,7 +36,7 @@ def _changes(run: RunRecord) -> list[str]:
 def _change(gate: GateRecord) -> str:
     if gate.accepted or gate.verdict in ("fail", "error"):
         return gate.message.partition("\n")[0] or gate.verdict
-    changes = gate.compared.changes if gate.compared else []
+    changes = gate.counted.changes if gate.counted else []
     return "; ".join(change_sentence(change) for change in changes if change.reported)
 
 

@@ -3,7 +3,7 @@
 import csv
 import io
 
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 
 COLUMNS = ("gate", "verdict", "role", "side", "build", "round", "ran first", "cost, s", "unit")
 

@@ -29,8 +29,8 @@ def cause(gate: GateRecord) -> str:
     if gate.fault:
         return first_line(gate.fault.text)
     named = [finding.cause for finding in gate.findings if finding.outcome == gate.verdict]
-    if gate.compared:
-        named += [c.movers[0].function if c.movers else c.measure for c in _grown(gate.compared)]
+    if gate.counted:
+        named += [c.movers[0].function if c.movers else c.measure for c in _grown(gate.counted)]
     return next(filter(None, named), gate.name)
 
 
@@ -47,7 +47,7 @@ def account(gate: GateRecord) -> Document:
         return []
     if not gate.exact:
         return _timed(gate)
-    return _exact(gate, gate.compared) if gate.compared else []
+    return _exact(gate, gate.counted) if gate.counted else []
 
 
 def accept_lines(gates: Iterable[GateRecord]) -> Document:

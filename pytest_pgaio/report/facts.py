@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..record.gate import GateRecord
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 from ..verdict import wording
 
 MOST_NAMED = 12
@@ -46,7 +46,7 @@ def not_checked(run: RunRecord) -> list[str]:
 
 def recording_commands(run: RunRecord) -> list[str]:
     """Those that would store the baselines which its gates lacked."""
-    gaps = (gap for gate in run.gates for gap in (*gate.gaps, *gate.missed))
+    gaps = (gap for gate in run.gates for gap in (*gate.gaps, *gate.blocking_gaps))
     return sorted({gap.partition(wording.RECORD_WITH)[2] for gap in gaps} - {""})
 
 
@@ -100,7 +100,7 @@ def _undecided(run: RunRecord, gate: GateRecord) -> str:
 def _gaps(run: RunRecord) -> list[str]:
     gaps = []
     for gate in run.gates:
-        for gap in dict.fromkeys([*gate.gaps, *gate.missed]):
+        for gap in dict.fromkeys([*gate.gaps, *gate.blocking_gaps]):
             if gap not in run.notes:
                 gaps.append((gate.name, gap.partition(wording.RECORD_WITH)[0]))
     return grouped(gaps)

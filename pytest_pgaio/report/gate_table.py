@@ -27,8 +27,8 @@ def table(gates: Iterable[GateRecord]) -> Document:
 
 def rows(gate: GateRecord) -> list[Row]:
     style = STYLES.get(gate.verdict, "")
-    if gate.exact and gate.compared:
-        return [Row([gate.name, *_exact(gate, gate.compared), "", gate.verdict], style)]
+    if gate.exact and gate.counted:
+        return [Row([gate.name, *_exact(gate, gate.counted), "", gate.verdict], style)]
     made: list[Row] = []
     for check in _comparisons(gate):
         name, verdict = ("", "") if made else (gate.name, gate.verdict)
@@ -140,6 +140,6 @@ def _nearness(gate: GateRecord) -> float:
     """1 at the bound, and 0 for a ratio that is a tenth below it or a count that did not move."""
     judged = [(check.ratio.value, check.cleared or check.bound) for check in gate.checks]
     found = [1 + 10 * (ratio / bound - 1) for ratio, bound in judged if bound]
-    if gate.exact and gate.compared:
-        found += [_loss(change) for change in gate.compared.changes if change.reported]
+    if gate.exact and gate.counted:
+        found += [_loss(change) for change in gate.counted.changes if change.reported]
     return max(found, default=-math.inf)

@@ -1,7 +1,7 @@
 """Every report format by name."""
 
-from ..record.run import RunRecord
-from . import annotations, csv, html, markdown, run, search, text
+from ..record.run_record import RunRecord
+from . import annotations, csv, html, markdown, run_report, search, text
 from .comparison import document as comparison
 from .document import Document
 
@@ -24,4 +24,5 @@ def _document(record: RunRecord, kind: str) -> Document:
         return comparison.document(record)
     if record.search:
         return search.document(record, kind)
-    return {"text": run.mail, "markdown": run.job_summary, "html": run.page}[kind](record)
+    forms = {"text": run_report.mail, "markdown": run_report.job_summary, "html": run_report.page}
+    return forms[kind](record)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 from ..record.search import Found, Search
 from ..verdict import wording
 from .document import Block, Code, Details, Document, Heading, Items, Paragraph, Style
 from .facts import counted
-from .run import patch_blocks
+from .run_report import patch_blocks
 from .verdict import patch_sentence
 
 _TITLES = {

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from ..record.gate import GateRecord
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 from ..verdict.policy import EXIT_TOO_LITTLE, conclude
 from . import explain, facts, gate_table, sides, text, threshold, verdict
 from .document import Block, Code, Details, Document, Items, Paragraph
-from .run import first_notes
+from .run_report import first_notes
 
 MARKUP = {"": "", "good": "green", "bad": "red", "warning": "yellow", "faint": "light"}
 """pytest's name for each style."""

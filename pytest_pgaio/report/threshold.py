@@ -2,7 +2,7 @@
 
 import math
 
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 from ..studies import threshold
 from ..studies.grid_file import Grid
 from .document import Document, Heading, Items, Paragraph, Row, Table

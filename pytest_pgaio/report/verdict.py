@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..record.patch import Patch
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 from ..verdict import wording
 from ..verdict.policy import conclude
 from . import facts
@@ -20,7 +20,7 @@ _CAUSES = {
     "unfinished": "UNDECIDED: the run did not finish",
     "nothing decided": "UNDECIDED: no gate was decided",
     "no reference": "UNDECIDED: the reference build was not measured",
-    "missed": "UNDECIDED: a comparison was not made for {gates}",
+    "blocking gaps": "UNDECIDED: a comparison was not made for {gates}",
     "patch not run": "UNDECIDED: no gate ran the storage code that the patch changes",
     "nothing timed": "UNDECIDED: no timed gate was judged",
     "over bound": "UNDECIDED: inconclusive and over the bound: {gates}",
@@ -79,7 +79,7 @@ def _news(run: RunRecord) -> Iterator[str]:
     if faster := [gate.name for gate in run.gates if any(check.gain for check in gate.checks)]:
         yield f"faster than the reference: {facts.some(faster, 1)}"
     passed = (gate for gate in run.gates if gate.verdict == "pass" and not gate.accepted)
-    exact = (gate.compared.changes for gate in passed if gate.exact and gate.compared)
+    exact = (gate.counted.changes for gate in passed if gate.exact and gate.counted)
     if gains := sum(any(change.gain for change in changes) for changes in exact):
         yield f"counts improved in {facts.counted(gains, 'gate')}"
     if run.patch:
@@ -93,8 +93,8 @@ def _next_steps(run: RunRecord) -> list[str]:
             "Write a gate of your own whose workload runs the changed code, or let `pgaio search` "
             "look for a case that does."
         ]
-    if cause == "missed":
-        missed = (gap for gate in run.gates for gap in gate.missed)
+    if cause == "blocking gaps":
+        missed = (gap for gate in run.gates for gap in gate.blocking_gaps)
         causes = dict.fromkeys(gap.partition(wording.RECORD_WITH)[0] for gap in missed)
         return [f"It cannot pass until this is put right: {cause}" for cause in causes]
     return []

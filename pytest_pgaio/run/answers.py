@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..servers.host import Host, Variant
+from ..hosts.host import Host, Variant
 from ..system.errors import PgaioError
 
 _CIRCUMSTANCES = ("settings", "one_core", "cache", "goes_async")

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from ..builds.build import Build
+from ..hosts.host import Host, Variant
 from ..patch.coverage import Coverage
 from ..probes.counting import Counting
 from ..record.entry import Entry
 from ..record.gate import CONTROL, REFERENCE, SUBJECT
-from ..servers.host import Host, Variant
 from ..servers.settings import Setup
 from ..workloads.base import Workload
 from .answers import Answers

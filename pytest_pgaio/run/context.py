@@ -8,17 +8,17 @@ from functools import cached_property
 from ..builds.build import Build, ask
 from ..builds.checkout import Checkout
 from ..builds.select import check_source, reference_build, subject_build
+from ..hosts.hosts import Hosts
 from ..options.table import Options
 from ..options.values import DEFAULT_WORKERS, Workers
 from ..patch.changes import Changes
 from ..patch.find import find_changes
 from ..servers.config_file import ConfigFile, read_config
-from ..servers.hosts import Hosts
 from ..servers.settings import Setup, validate
-from ..servers.workspace import machine_lock
 from ..system.cache import Cache
 from ..system.errors import OverLimit, PgaioError
 from ..system.process import Say
+from ..system.workspace import machine_lock
 
 
 class Context:

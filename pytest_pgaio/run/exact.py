@@ -4,12 +4,12 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar
 
+from ..hosts.host import Variant
 from ..patch.coverage import Costs, name_line
 from ..probes.counting import CountResult, observe
 from ..record.counts import Change, Counted, Counts
 from ..record.gate import REFERENCE, STORED, SUBJECT, Basis, Evidence, Finding
 from ..record.measures import MEASURES, Measure, Metric, measure_of
-from ..servers.host import Variant
 from ..system.errors import NothingToCompare, PgaioError
 from ..verdict import counts as judge
 from ..verdict import wording
@@ -73,15 +73,12 @@ class ExactExperiment(Experiment):
         evidence = Evidence(
             sides=self.sides,
             first=self.first,
+            counted=counted,
             findings=self._findings("build" if against == REFERENCE else "exact", counted),
             notes=judge.notes(counted.changes),
             gaps=list(unchecked),
-            missed=unchecked if self.case.reference else [],
+            blocking_gaps=unchecked if self.case.reference else [],
         )
-        if counted.subject.toolchain:
-            evidence.counted = counted
-        else:
-            evidence.observed = counted
         if not theirs and not self.case.terms.recording:
             evidence.gaps = [*unchecked, self.case.no_baseline]
         elif against == STORED and not self._toolchain_gap():

@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..builds.build import Build
+from ..hosts.host import Host, Variant
 from ..record.gate import Evidence, Side
 from ..record.sample import Sample
-from ..servers.host import Host, Variant
 from .answers import Answers
 from .scheduler import Standing
 

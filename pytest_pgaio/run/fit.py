@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import psutil
 
 from ..builds.build import Build
-from ..servers.hosts import Hosts
-from ..servers.local_host import SMALL_MB
+from ..hosts.hosts import Hosts
+from ..hosts.local_host import SMALL_MB
 from ..servers.settings import megabytes as size_of
 from ..system.errors import PgaioError
 from ..workloads.base import Workload

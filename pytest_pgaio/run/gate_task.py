@@ -24,14 +24,14 @@ class GateTask(Task):
         parameters: dict[str, Any],
         admit: Callable[[GateCase], GateCase],
         gaps: list[str],
-        missed: list[str],
+        blocking_gaps: list[str],
     ) -> None:
-        """`admit` raises if a side cannot run. `gaps` and `missed` are those known in advance."""
+        """`admit` raises if a side cannot run. The gaps are those known in advance."""
         super().__init__(label, case.host, policy)
         self.case = case
         self._parameters = parameters
         self._admit = admit
-        self._gaps, self._missed = list(gaps), list(missed)
+        self._gaps, self._blocking_gaps = list(gaps), list(blocking_gaps)
 
     def start(self) -> Experiment:
         return self._experiment_for(self._admit(self.case))
@@ -46,7 +46,7 @@ class GateTask(Task):
         return found.model_copy(
             update={
                 "gaps": self._gaps + found.gaps,
-                "missed": self._missed + found.missed,
+                "blocking_gaps": self._blocking_gaps + found.blocking_gaps,
                 "notes": [*found.notes, *remarks, *_differing_settings(found)],
             }
         )
@@ -63,14 +63,14 @@ class GateTask(Task):
                 self.fault, self.standing = Fault(kind="incapable", text=text), None
                 return
         elif blamed and isinstance(error, Lacking):
-            self._miss(f"not compared with the reference, in which {error}")
+            self._block(f"not compared with the reference, in which {error}")
             self.case, self.standing = replace(case, reference=None), Standing()
             return
         super().recover(error)
         if isinstance(error, Undecided):
             self._compare_builds_alone()
         elif self._could_have_been_compared(error):
-            self._miss(f"not compared with the reference: {error}")
+            self._block(f"not compared with the reference: {error}")
 
     def _experiment_for(self, case: GateCase) -> Experiment:
         against = self.host.control(case.plan.workload, case.plan.against)
@@ -101,9 +101,9 @@ class GateTask(Task):
             return False
         return self.label.exact or isinstance(error, Lacking)
 
-    def _miss(self, gap: str) -> None:
+    def _block(self, gap: str) -> None:
         self._gaps.append(gap)
-        self._missed.append(gap)
+        self._blocking_gaps.append(gap)
 
 
 def _differing_settings(evidence: Evidence) -> Iterator[str]:

@@ -12,7 +12,7 @@ from ..probes.counting import Counting
 from ..record.entry import Entry
 from ..record.gate import Acceptance, Evidence, Fault, GateRecord
 from ..record.gate_id import for_gate
-from ..record.run import Shard
+from ..record.run_record import Shard
 from ..report import facts, render
 from ..servers.settings import Setup
 from ..system.errors import Lacking, NothingToCompare, OverLimit, PgaioError, Unavailable
@@ -129,10 +129,16 @@ class GateRun(Run):
         self._cases[label.id] = case
         gaps = [implied.gap] if implied.gap else []
         # Stored counts judge an exact gate as well as the lost build would have.
-        missed = gaps if implied.lost and not kind.exact else []
+        blocking_gaps = gaps if implied.lost and not kind.exact else []
         policy = replace(self._policy(name), noise_counts=host.on_this_machine)
         return GateTask(
-            label, case, policy, parameters=parameters, admit=self._admit, gaps=gaps, missed=missed
+            label,
+            case,
+            policy,
+            parameters=parameters,
+            admit=self._admit,
+            gaps=gaps,
+            blocking_gaps=blocking_gaps,
         )
 
     def unmeasured(self, label: Label, fault: Fault, *, by_flag: bool = False) -> GateRecord:

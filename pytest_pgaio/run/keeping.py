@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from psycopg.sql import quote
 
+from ..hosts.host import Variant
+from ..hosts.local_host import LocalHost
+from ..hosts.logs import file_stem
 from ..probes import callgrind
 from ..probes.callgrind.valgrind import Valgrind
 from ..probes.counting import counted_launch
-from ..servers.host import Variant
 from ..servers.launch import Launch
-from ..servers.local_host import LocalHost
-from ..servers.logs import file_stem
 from ..servers.scripts import client
 from ..servers.settings import configuration, render
 from ..system.errors import PgaioError

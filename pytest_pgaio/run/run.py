@@ -11,9 +11,9 @@ import psutil
 
 from ..builds.build import Build
 from ..history.baselines import named_builds
+from ..hosts import machine
 from ..record.gate import GateRecord
-from ..record.run import RunRecord
-from ..servers import machine
+from ..record.run_record import RunRecord
 from .context import Context
 from .scheduler import Scheduler, side_by_side
 from .task import Task

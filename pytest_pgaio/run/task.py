@@ -10,9 +10,9 @@ from typing import Any
 
 import psycopg
 
+from ..hosts.host import Host
+from ..hosts.machine import watch_noise
 from ..record.gate import Evidence, Fault, GateRecord
-from ..servers.host import Host
-from ..servers.machine import watch_noise
 from ..system.errors import NothingToCompare, PgaioError, Unavailable, Undecided
 from ..verdict.policy import Policy, decide
 from ..verdict.wording import message

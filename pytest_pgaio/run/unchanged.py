@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..record.gate import REFERENCE, GateRecord
+from ..record.gate import COUNTER, REFERENCE, GateRecord
 from ..workloads.paths import CODE_PATHS
 from .case import GateCase
 
@@ -15,7 +15,7 @@ def counts_unchanged(timed: GateCase, exact: Sequence[tuple[GateCase, GateRecord
     names = set(timed.plan.workload.code_paths())
     paths = [CODE_PATHS[name] for name in names]
     same_builds = [(case, gate) for case, gate in exact if _same_reference(case, timed)]
-    counted = [case.plan for case, gate in same_builds if gate.counted and _is_same(gate)]
+    counted = [case.plan for case, gate in same_builds if _is_same(gate) and gate.kind != COUNTER]
     related = [
         gate
         for case, gate in same_builds
@@ -35,7 +35,7 @@ def _same_reference(one: GateCase, other: GateCase) -> bool:
 
 
 def _is_same(gate: GateRecord) -> bool:
-    compared = gate.compared
-    if gate.verdict != "pass" or not compared or compared.against != REFERENCE:
+    counted = gate.counted
+    if gate.verdict != "pass" or not counted or counted.against != REFERENCE:
         return False
-    return not any(change.reported for change in compared.changes)
+    return not any(change.reported for change in counted.changes)

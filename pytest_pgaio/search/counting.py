@@ -9,6 +9,8 @@ from pathlib import Path
 import psycopg
 
 from ..builds.build import Build
+from ..hosts.host import Variant
+from ..hosts.local_host import LocalHost
 from ..patch.changes import Place
 from ..patch.coverage import Costs, Coverage
 from ..probes.callgrind.valgrind import Valgrind, find_valgrind
@@ -17,8 +19,6 @@ from ..record.counts import Counts
 from ..record.gate import REFERENCE, SUBJECT
 from ..record.measures import Metric
 from ..servers import buffers
-from ..servers.host import Variant
-from ..servers.local_host import LocalHost
 from ..system.errors import PgaioError, Unavailable
 from ..workloads.steps import SqlSteps
 from . import sql

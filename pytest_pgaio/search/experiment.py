@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
+from ..hosts.host import Host, Variant
 from ..record.gate import Evidence, Finding
 from ..record.search import Kind
 from ..run.answers import Answers
 from ..run.experiment import Experiment
 from ..run.scheduler import Standing
-from ..servers.host import Host, Variant
 from ..system.errors import PgaioError
 from .case import CHOICES, Case, ServerKind
 from .counting import CaseCounting

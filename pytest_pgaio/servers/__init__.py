@@ -1,1 +1,1 @@
-"""Servers: their life cycle, settings, cache state, counters and storage."""
+"""Servers: their life cycle, settings and statistics. They know no workload."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import psutil
 import psycopg
@@ -16,10 +16,7 @@ from psycopg.sql import SQL, Composed
 
 from ..builds.build import Build
 from ..system.errors import Unavailable
-from .workspace import Workspace
-
-if TYPE_CHECKING:
-    from .local import LocalServer
+from ..system.workspace import Workspace
 
 Rows = list[tuple[Any, ...]]
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -52,9 +49,11 @@ class Server:
         self.data_changed = False
         """Whether a watched workload has written, so that no other sample may use this data."""
 
-    def local(self, need: str) -> "LocalServer":
+    def local(self, need: str) -> Self:
         """This server with the means to stop, crash and copy it, for the purpose `need`."""
-        raise Unavailable(f"{need} needs a server of our own")
+        if not self.owned:
+            raise Unavailable(f"{need} needs a server of our own")
+        return self
 
     def connect(self, **changes: str) -> Connection:
         """A new connection in autocommit mode. The caller closes it."""

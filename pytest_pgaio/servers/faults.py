@@ -1,9 +1,9 @@
 """The error for a fault of a server of our own, with its likely cause and its log."""
 
 from ..system.errors import BuildFault, OverLimit, PgaioError, tail
+from ..system.workspace import Workspace
 from .availability import io_uring_cause, is_over_a_limit
 from .launch import Launch
-from .workspace import Workspace
 
 
 def explained(

@@ -8,11 +8,13 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 import psutil
 import psycopg
 from psycopg.sql import SQL, Identifier
 
+from ..system import pagecache, reaper
 from ..system.errors import (
     BadFile,
     Lacking,
@@ -20,7 +22,7 @@ from ..system.errors import (
     Unavailable,
     Undecided,
 )
-from . import pagecache, reaper
+from ..system.workspace import Workspace
 from .availability import NO_LOCKED_MEMORY, raise_soft_limits
 from .base import POLL, Rows, Server
 from .faults import explained
@@ -29,7 +31,6 @@ from .node import make_node
 from .settings import configuration, read_back, render
 from .tables import family
 from .workers import WorkerPool, running_workers
-from .workspace import Workspace
 
 CHANGED = "changed"
 """A file beside a cluster's data, which says that no other sample may start from it."""
@@ -55,9 +56,6 @@ class LocalServer(Server):
         self._started = False
         self._pool = WorkerPool()
         self._frozen: list[int] = []
-
-    def local(self, need: str) -> "LocalServer":
-        return self
 
     @contextmanager
     def running(self, *, deadline: bool = True) -> Iterator["LocalServer"]:
@@ -335,3 +333,7 @@ class LocalServer(Server):
             file.seek(max(self._log_start, file.seek(0, os.SEEK_END) - 2**16))
             return file.read().decode(errors="replace")
         return ""
+
+
+def as_local(server: Server, need: str) -> LocalServer:
+    return cast(LocalServer, server.local(need))

@@ -11,10 +11,10 @@ from psycopg import sql
 
 from ..builds.build import Build
 from ..system.errors import PgaioError
+from ..system.workspace import Workspace
 from .base import Server
 from .remote import SECRETS, RemoteServer, resolve
 from .settings import read_back
-from .workspace import Workspace
 
 COMMENT = "made by pytest-pgaio, which drops it when no run is using it"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..builds.build import Build
-from .workspace import Workspace
+from ..system.workspace import Workspace
 
 _importing = threading.Lock()
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from ..record.gate import CONTROL, SUBJECT
 from ..record.measures import Metric
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 from .grid_file import FioResult, Grid
 
 BOUND = 1.10

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..record.gate import REFERENCE, Acceptance, Evidence, Finding, GateRecord, Reason, Verdict
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 
 RUN_ALPHA = 0.01
 EXIT_TOO_LITTLE = 10
@@ -35,7 +35,7 @@ class Conclusion:
         "unfinished",
         "nothing decided",
         "no reference",
-        "missed",
+        "blocking gaps",
         "patch not run",
         "nothing timed",
         "over bound",
@@ -133,8 +133,8 @@ def _too_little(run: RunRecord) -> Conclusion | None:
         return Conclusion(EXIT_TOO_LITTLE, "nothing decided")
     if run.reference_requested and not any(REFERENCE in gate.sides for gate in run.gates):
         return Conclusion(EXIT_TOO_LITTLE, "no reference")
-    if missed := tuple(gate.name for gate in run.gates if gate.missed):
-        return Conclusion(EXIT_TOO_LITTLE, "missed", missed)
+    if missed := tuple(gate.name for gate in run.gates if gate.blocking_gaps):
+        return Conclusion(EXIT_TOO_LITTLE, "blocking gaps", missed)
     if run.patch and run.patch.storage_changed and not run.patch.storage_ran:
         return Conclusion(EXIT_TOO_LITTLE, "patch not run")
     # Exact gates are nearly always decided, and must not mask undecided timed ones.

@@ -10,8 +10,8 @@ from ..options.profiles import Size
 from ..options.storage import DiskSpec, parse_latency
 from ..record.sample import Sample as Sample
 from ..servers.base import Server
-from ..servers.workspace import Workspace
 from ..system.errors import PgaioError, unknown
+from ..system.workspace import Workspace
 from .dataset import Dataset as Dataset
 from .dataset import pgbench_data as pgbench_data
 

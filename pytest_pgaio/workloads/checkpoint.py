@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ..servers import buffers
 from ..servers.base import Server
+from ..servers.local import as_local
 from ..system.errors import PgaioError, unknown
 from .base import Sample
 from .ledgers import TABLES, OnLedgers
@@ -47,7 +48,7 @@ class Checkpoint(OnLedgers):
 
     def reset(self, server: Server) -> None:
         for extension in ("pg_prewarm", "pg_buffercache"):
-            server.local("a checkpoint").add_extension(extension)
+            as_local(server, "a checkpoint").add_extension(extension)
         if self.kind == "bgwriter":
             self._limit_bgwriter(server, 0)
             self._fill_pool(server)
@@ -112,7 +113,9 @@ class Checkpoint(OnLedgers):
         """The signal to read its settings also starts a round."""
         query = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'background writer'"
         ((pid,),) = server.sql(query)
-        server.local("a checkpoint").reconfigure({"bgwriter_lru_maxpages": str(pages)}, only=pid)
+        as_local(server, "a checkpoint").reconfigure(
+            {"bgwriter_lru_maxpages": str(pages)}, only=pid
+        )
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import random
 import sys
 from dataclasses import dataclass
 
-from ..servers import pagecache
-from ..servers.workspace import Workspace
+from ..system import pagecache
 from ..system.errors import PgaioError, Unavailable, tail
+from ..system.workspace import Workspace
 from .base import Sample, Standalone, size
 
 

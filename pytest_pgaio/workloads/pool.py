@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ..record.measures import Metric
 from ..servers import buffers
 from ..servers.base import Server
+from ..servers.local import as_local
 from ..system.errors import Unavailable
 from .base import Dataset, Sample, Workload, size
 from .scan import Scan
@@ -27,7 +28,7 @@ class PoolGrowth(Workload):
         if not server.elastic:
             raise Unavailable("the pool of I/O workers has a fixed size; see --io-workers=auto")
         scan, seconds, added = self._scan(), 0.0, 0
-        most = int(server.local("a pool of workers").settings["io_max_workers"])
+        most = int(as_local(server, "a pool of workers").settings["io_max_workers"])
         # The set-up may have grown the pool already, and a full pool cannot grow.
         before = min(len(server.io_workers()), most - 1)
         while added <= 0 and seconds < PATIENCE:

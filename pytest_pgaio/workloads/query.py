@@ -8,9 +8,10 @@ from typing import Any
 from ..builds.build import digest_of
 from ..servers import statistics
 from ..servers.base import Server
+from ..servers.local import as_local
 from ..servers.tables import user_tables, with_partitions
-from ..servers.workspace import NEVER_INLINE, filesystem
 from ..system.errors import PgaioError, Unavailable, Undecided
+from ..system.workspace import NEVER_INLINE, filesystem
 from .base import Dataset, Sample
 from .cached import Cached
 
@@ -57,7 +58,7 @@ class Reader(Cached):
 
     def reset(self, server: Server) -> None:
         if self.goes_async is not None and server.owned:
-            _require_inline_reads(server.local("goes_async").data)
+            _require_inline_reads(as_local(server, "goes_async").data)
         self.set_cache(server, self.tables_on(server))
         serial = {} if server.owned else {"max_parallel_workers_per_gather": "0", "jit": "off"}
         wanted = serial | self.session_settings()

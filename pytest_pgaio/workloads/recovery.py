@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from ..servers import pagecache
 from ..servers.base import Server
+from ..servers.local import as_local
+from ..system import pagecache
 from ..system.errors import PgaioError, unknown
 from .base import Sample
 from .ledgers import TABLES, OnLedgers
@@ -36,7 +37,7 @@ class Recovery(OnLedgers):
         return ("recovery-full-pages" if self.full_page_writes else "recovery-records",)
 
     def reset(self, server: Server) -> None:
-        server.local("recovery").restart_uncounted(
+        as_local(server, "recovery").restart_uncounted(
             {
                 "full_page_writes": "on" if self.full_page_writes else "off",
                 "wal_level": "replica",
@@ -52,7 +53,7 @@ class Recovery(OnLedgers):
         server.sql("SELECT pg_stat_reset_shared('io')")
 
     def execute(self, server: Server) -> None:
-        local = server.local("recovery")
+        local = as_local(server, "recovery")
         files = local.files_of(TABLES)
         local.crash()
         if self.cache == "cold":
@@ -61,7 +62,7 @@ class Recovery(OnLedgers):
 
     def run(self, server: Server) -> Sample:
         self.execute(server)
-        times = _REDO.findall(server.local("recovery").log_text())
+        times = _REDO.findall(as_local(server, "recovery").log_text())
         if len(times) != 2:
             raise PgaioError("the log does not show the start and the end of redo")
         ((prefetched,),) = server.sql("SELECT prefetch FROM pg_stat_recovery_prefetch")

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from ..servers.base import Server
+from ..servers.local import as_local
 from ..system.errors import PgaioError
 from .base import Sample, Workload
 
@@ -25,7 +26,7 @@ class SharedMemory(Workload):
 
     def run(self, server: Server) -> Sample:
         started = time.perf_counter()
-        rows = server.local("counting shared memory").sql(
+        rows = as_local(server, "counting shared memory").sql(
             "SELECT coalesce(name, '<unused>'), sum(allocated_size)::int8 FROM pg_shmem_allocations"
             " WHERE name IS DISTINCT FROM 'Buffer Blocks' GROUP BY 1"
         )

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from ..servers.base import Server
-from ..servers.local import LocalServer
+from ..servers.local import LocalServer, as_local
 from ..system.errors import PgaioError, unknown
 from .base import Sample
 from .ledgers import TABLES, OnLedgers
@@ -44,7 +44,7 @@ class Standby(OnLedgers):
 
     def reset(self, server: Server) -> None:
         """A standby that an earlier stage has left is used again."""
-        primary = server.local("a standby")
+        primary = as_local(server, "a standby")
         standby = primary.standby
         if self.stage == "replay" or not (standby and _in_recovery(standby)):
             primary.restart_uncounted(REPLICATION)
@@ -57,10 +57,10 @@ class Standby(OnLedgers):
             self._promote(_standby_of(primary))
 
     def execute(self, server: Server) -> None:
-        self._do(self.stage, server.local("a standby"))
+        self._do(self.stage, as_local(server, "a standby"))
 
     def run(self, server: Server) -> Sample:
-        primary, seconds = server.local("a standby"), {}
+        primary, seconds = as_local(server, "a standby"), {}
         for stage in STAGES[STAGES.index(self.stage) :]:
             if stage == "inserts" and self.stage != "inserts":
                 self._promote(_standby_of(primary))

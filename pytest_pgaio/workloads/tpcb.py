@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from ..options.storage import DiskSpec, Storage, parse_storage
 from ..servers import statistics
 from ..servers.base import Server
+from ..servers.local import as_local
 from ..system.errors import Unavailable
 from . import pgbench
 from .base import Dataset, Sample, Workload, pgbench_data, size
@@ -74,7 +75,7 @@ class SustainedTpcb(Tpcb):
     def run(self, server: Server) -> Sample:
         if not self.credit_ends:
             return super().run(server)
-        local = server.local("a limit on storage")
+        local = as_local(server, "a limit on storage")
         disk = local.launch.disk
         if not disk:
             raise Unavailable("this server's disk has no limits to change")

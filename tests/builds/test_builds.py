@@ -18,7 +18,7 @@ from pytest_pgaio.builds.select import reference_build
 from pytest_pgaio.builds.source import CompileError, compile_tree, toolchain
 from pytest_pgaio.cli import main
 from pytest_pgaio.options.table import Options
-from pytest_pgaio.record.run import read_record
+from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.system.cache import Cache
 from pytest_pgaio.system.errors import PgaioError
 
@@ -272,7 +272,7 @@ def test_with_no_base_the_commit_is_measured_alone(tmp_path, action):
     assert done.returncode == 0, done.stdout + done.stderr
     record = read_record(tmp_path / "pgaio-results" / "run.json")
     assert record.references == []
-    assert record.gates[0].observed.subject.totals["reads"] > 0
+    assert record.gates[0].counted.subject.totals["reads"] > 0
 
 
 @pytest.mark.parametrize(("files", "code"), [({"regression": ""}, 1), ({"notes": ""}, 0)])

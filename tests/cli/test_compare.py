@@ -15,7 +15,7 @@ from pytest_pgaio.options.table import Options
 from pytest_pgaio.probes import observing
 from pytest_pgaio.probes.base import Probe
 from pytest_pgaio.record.measures import MEASURES, Measure
-from pytest_pgaio.record.run import read_record
+from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.record.sample import Sample
 from pytest_pgaio.report.render import render
 from pytest_pgaio.run import context

@@ -14,7 +14,7 @@ from helpers import arm
 from pytest_pgaio import Dataset, PgbenchScript
 from pytest_pgaio.builds.build import digest_of
 from pytest_pgaio.cli import main, measuring
-from pytest_pgaio.record.run import read_record
+from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.report.render import render
 from pytest_pgaio.run.comparison.task import pace
 from pytest_pgaio.servers.variables import interpolate

@@ -13,17 +13,17 @@ import pytest
 from helpers import SUITE, wait_until
 
 from pytest_pgaio import Scan
-from pytest_pgaio.disks import delayed, undo
+from pytest_pgaio.disks import delayed
 from pytest_pgaio.disks.plain import block_device
 from pytest_pgaio.disks.stack import Disks
+from pytest_pgaio.hosts.host import Variant
+from pytest_pgaio.hosts.hosts import Hosts
 from pytest_pgaio.options.storage import DiskSpec
 from pytest_pgaio.options.table import Options, parse_options
-from pytest_pgaio.servers import pagecache, reaper
-from pytest_pgaio.servers.host import Variant
-from pytest_pgaio.servers.hosts import Hosts
 from pytest_pgaio.servers.settings import Setup
-from pytest_pgaio.servers.workspace import Workspace
+from pytest_pgaio.system import pagecache, reaper, undo
 from pytest_pgaio.system.errors import PgaioError
+from pytest_pgaio.system.workspace import Workspace
 
 LATENCY = 0.01
 
@@ -106,7 +106,7 @@ from pathlib import Path
 from pytest_pgaio.system.cache import Cache
 from pytest_pgaio.disks.stack import Disks
 from pytest_pgaio.options.storage import DiskSpec
-from pytest_pgaio.servers.workspace import Workspace
+from pytest_pgaio.system.workspace import Workspace
 
 folder, program, moment = sys.argv[1:]
 

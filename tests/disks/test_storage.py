@@ -7,10 +7,10 @@ from pytest_pgaio import Scan
 from pytest_pgaio.disks import cgroup, delayed
 from pytest_pgaio.disks.cgroup import Cgroup, io_max, own_cgroup
 from pytest_pgaio.disks.throttled import Throttled
+from pytest_pgaio.hosts.host import Variant
+from pytest_pgaio.hosts.hosts import Hosts
 from pytest_pgaio.options.storage import DiskSpec, Storage
 from pytest_pgaio.options.table import parse_options
-from pytest_pgaio.servers.host import Variant
-from pytest_pgaio.servers.hosts import Hosts
 from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.system.errors import PgaioError
 

@@ -12,7 +12,7 @@ from pytest_pgaio.history.baselines import Baselines, read_baselines
 from pytest_pgaio.history.update import update
 from pytest_pgaio.record.build import BuildInfo
 from pytest_pgaio.record.entry import Entry
-from pytest_pgaio.record.run import read_record
+from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.run.reference import implied_reference
 from pytest_pgaio.system.errors import PgaioError
 
@@ -121,7 +121,7 @@ def test_an_update_touches_only_the_gates_that_ran(tmp_path, green):
 
     changed = next(gate for gate in green.gates if gate.kind == "counter")
     green.gates = [changed]
-    changed.observed.subject.totals["reads"] = 77
+    changed.counted.subject.totals["reads"] = 77
     assert "-> reads 77" in store(path, green)
     after = read_baselines(path)
     assert [entry.gate for entry in after.gates if entry not in before.gates] == [changed.name]

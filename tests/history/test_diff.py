@@ -15,7 +15,7 @@ from records import (
 )
 
 from pytest_pgaio.cli import main
-from pytest_pgaio.record.run import read_record
+from pytest_pgaio.record.run_record import read_record
 
 BUSY = {"CPU steal": 0.4}
 UNSTEADY = counters(reads=400)

@@ -29,7 +29,7 @@ from records import (
 
 from pytest_pgaio.cli import main
 from pytest_pgaio.history.study import study
-from pytest_pgaio.record.run import read_record
+from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.report import history_chart
 from pytest_pgaio.verdict.levels import noisy_levels
 
@@ -216,7 +216,7 @@ def test_records_of_the_first_release_count_with_their_acceptances(tmp_path, his
 
 def test_a_series_goes_on_from_the_first_format_into_todays(tmp_path, history):
     old = read_record(write_format_1(tmp_path, 0))
-    old.gates[0].observed.subject.totals["reads"] *= 2
+    old.gates[0].counted.subject.totals["reads"] *= 2
     write(tmp_path, 1, old.gates[0].model_dump(), testbed=old.machine.testbed)
     assert f"step in {short(0)}..{short(1)}" in history()[1]
 

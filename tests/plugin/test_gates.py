@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from helpers import SUITE
 
-from pytest_pgaio.servers.workspace import machine_lock
+from pytest_pgaio.system.workspace import machine_lock
 from pytest_pgaio.verdict.policy import EXIT_TOO_LITTLE
 
 # A seccomp filter that answers io_uring_setup (425) with EPERM, as Docker's does.

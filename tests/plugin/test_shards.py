@@ -4,7 +4,7 @@ from helpers import SUITE
 from pytest_pgaio.cli import main
 from pytest_pgaio.history.baselines import read_baselines
 from pytest_pgaio.record.merge import merge
-from pytest_pgaio.record.run import read_record
+from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.run.plan import assign_shards
 from pytest_pgaio.system.errors import PgaioError
 from pytest_pgaio.verdict.policy import conclude

@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 import pytest
 
 from pytest_pgaio import Dataset, Query, Sample, Workload
+from pytest_pgaio.hosts.host import Variant
 from pytest_pgaio.probes import counting
 from pytest_pgaio.probes.counting import Counting, WarmServer, count
 from pytest_pgaio.record.measures import MEASURES
-from pytest_pgaio.servers.host import Variant
 from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.system.errors import BuildFault, PgaioError, Unavailable
 from pytest_pgaio.verdict.counts import compare

@@ -11,7 +11,7 @@ from records import COMPARISON, DATA, FORMAT_1, FORMAT_2
 
 from pytest_pgaio.history.baselines import read_baselines
 from pytest_pgaio.history.readings import readings
-from pytest_pgaio.record.run import read_figures, read_record
+from pytest_pgaio.record.run_record import read_figures, read_record
 from pytest_pgaio.report.explain import failure
 from pytest_pgaio.report.render import FORMATS, render
 from pytest_pgaio.system.errors import PgaioError
@@ -53,7 +53,7 @@ def test_a_released_record_opens_whole_and_gives_every_report(tmp_path, path):
     for gate, was in zip(run.gates, old["gates"], strict=True):
         assert gate.testbed.startswith(was.get("testbed", ""))
         if was.get("steady_counters"):
-            assert gate.observed.subject.steady().totals == was["steady_counters"]
+            assert gate.counted.subject.steady().totals == was["steady_counters"]
         if was.get("counted"):
             assert holds_counts(gate.counted.subject, was["counted"]["subject"])
         for side, told in zip(gate.sides.values(), was["sides"].values(), strict=True):

@@ -12,7 +12,7 @@ from records import FORMAT_2
 from pytest_pgaio.record.counts import Counted, Counts
 from pytest_pgaio.record.gate import Acceptance, Estimate, Fault
 from pytest_pgaio.record.patch import DiffLine, NotRun, Patch
-from pytest_pgaio.record.run import read_record
+from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.report import facts, flame, text
 from pytest_pgaio.report.document import Items, Paragraph, Row, Table
 from pytest_pgaio.report.explain import cause, failure
@@ -121,7 +121,7 @@ def test_the_verdict_says_which_changed_lines_ran(green, changes, said):
 def test_an_undecided_run_says_what_to_do_or_what_was_missed(green, form):
     green.gates, green.patch = green.gates[:1], PATCH.model_copy(update={"storage_ran": 0})
     assert re.search("UNDECIDED: .* a gate of your own .*pgaio search", shown(green, form))
-    green.gates[0].missed = ["valgrind cannot run here"]
+    green.gates[0].blocking_gaps = ["valgrind cannot run here"]
     assert re.search("UNDECIDED: a comparison .*: valgrind cannot run here", shown(green, form))
 
 

@@ -10,9 +10,9 @@ from helpers import SUITE
 
 from pytest_pgaio import Dataset, Query, Sample, Scan, Workload
 from pytest_pgaio.builds.keep import keep
+from pytest_pgaio.hosts import disk_format
+from pytest_pgaio.hosts.host import Variant
 from pytest_pgaio.run.answers import Answers
-from pytest_pgaio.servers import disk_format
-from pytest_pgaio.servers.host import Variant
 from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.system.errors import PgaioError
 

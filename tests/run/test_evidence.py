@@ -3,8 +3,8 @@ import random
 import subprocess
 import sys
 
-from pytest_pgaio.servers import machine
-from pytest_pgaio.servers.machine import Usage
+from pytest_pgaio.hosts import machine
+from pytest_pgaio.hosts.machine import Usage
 from pytest_pgaio.verdict import collapse
 
 

@@ -96,17 +96,19 @@ def test_a_single_count_with_nothing_to_agree_with_is_not_cached():
 def test_instructions_that_were_not_compared_with_the_reference_are_missed():
     across = Recorded(("gcc; -O3", "gcc; -O2"), subject=[1068], reference=[1000]).gate()
     assert across.verdict == "skipped"
-    assert "from -O2 while these are from -O3" in across.missed[0]
-    assert "--pgaio-without=instructions" in across.missed[0]
-    assert Recorded().gate().missed == ["not compared with the reference: there is no valgrind"]
-    assert Recorded().gate(None).missed == []
+    assert "from -O2 while these are from -O3" in across.blocking_gaps[0]
+    assert "--pgaio-without=instructions" in across.blocking_gaps[0]
+    assert Recorded().gate().blocking_gaps == [
+        "not compared with the reference: there is no valgrind"
+    ]
+    assert Recorded().gate(None).blocking_gaps == []
 
 
 def test_a_probe_that_could_not_be_taken_is_missed_only_beside_a_reference(counter_gate):
     lacking = ["look-ahead needs contrib"]
-    assert counter_gate("reads", [9] * 4, [9], lacking=lacking).missed == lacking
+    assert counter_gate("reads", [9] * 4, [9], lacking=lacking).blocking_gaps == lacking
     alone = counter_gate("reads", [9] * 4, stored={"reads": 9}, lacking=lacking)
-    assert (alone.gaps, alone.missed) == (lacking, [])
+    assert (alone.gaps, alone.blocking_gaps) == (lacking, [])
 
 
 @pytest.mark.parametrize(
@@ -130,7 +132,7 @@ def test_a_counter_is_sampled_until_it_can_be_believed(
 ):
     gate = counter_gate(name, subject, reference)
     assert (gate.verdict, len(gate.first)) == (verdict, runs)
-    assert not any(change.gain for change in gate.observed.changes)
+    assert not any(change.gain for change in gate.counted.changes)
 
 
 @pytest.mark.parametrize(

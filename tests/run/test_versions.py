@@ -10,10 +10,10 @@ from simulation import BUILD, OTHER_BUILD, Machine, run_gate
 
 import pytest_pgaio as api
 from pytest_pgaio.builds.build import Build
+from pytest_pgaio.hosts.host import Taken
 from pytest_pgaio.run.stored import StoredBaselines
 from pytest_pgaio.run.timed.straddle import Reads, straddle
 from pytest_pgaio.servers import local, statistics
-from pytest_pgaio.servers.host import Taken
 from pytest_pgaio.servers.settings import Setup, configuration, read_back
 from pytest_pgaio.system.errors import Unavailable, Undecided
 

@@ -10,7 +10,7 @@ from pytest_pgaio.cli import main
 from pytest_pgaio.patch.changes import Changes
 from pytest_pgaio.patch.coverage import Coverage
 from pytest_pgaio.record.counts import Counts
-from pytest_pgaio.record.run import read_record
+from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.search.case import CHOICES, Case
 from pytest_pgaio.search.counting import CaseCounting, Observation
 from pytest_pgaio.search.drawing import Drawing

@@ -12,13 +12,13 @@ import pytest
 from helpers import arm, wait_until
 
 from pytest_pgaio import Scan, Setup
+from pytest_pgaio.hosts.hosts import Hosts
 from pytest_pgaio.options.table import Options
-from pytest_pgaio.servers import reaper, workspace
-from pytest_pgaio.servers.hosts import Hosts
 from pytest_pgaio.servers.launch import Launch
 from pytest_pgaio.servers.local import LocalServer
-from pytest_pgaio.servers.workspace import Workspace, machine_lock
+from pytest_pgaio.system import reaper, workspace
 from pytest_pgaio.system.errors import Unavailable
+from pytest_pgaio.system.workspace import Workspace, machine_lock
 
 BUSY = """
 def test_counters(counter_gate):

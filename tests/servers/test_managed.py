@@ -8,9 +8,9 @@ import pytest
 from helpers import SUITE
 
 from pytest_pgaio import Dataset, Query, Setup
-from pytest_pgaio.servers.host import Variant
+from pytest_pgaio.hosts.host import Variant
+from pytest_pgaio.hosts.managed_host import ManagedHost
 from pytest_pgaio.servers.managed import COMMENT
-from pytest_pgaio.servers.managed_host import ManagedHost
 
 PASSWORD = "s3cret-Wört"
 

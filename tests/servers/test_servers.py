@@ -9,11 +9,11 @@ import psutil
 import pytest
 
 from pytest_pgaio.record.build import BuildInfo
-from pytest_pgaio.servers import pagecache
 from pytest_pgaio.servers.availability import io_uring_cause
 from pytest_pgaio.servers.settings import Setup, configuration
-from pytest_pgaio.servers.workspace import filesystem
+from pytest_pgaio.system import pagecache
 from pytest_pgaio.system.errors import PgaioError
+from pytest_pgaio.system.workspace import filesystem
 
 OWN_TEST = """
 @pytest.mark.pgaio(settings={"work_mem": "7MB"})

@@ -8,14 +8,14 @@ import psycopg
 import pytest
 
 from pytest_pgaio.builds.build import Build
+from pytest_pgaio.hosts.clusters import Clusters
+from pytest_pgaio.hosts.host import Variant
+from pytest_pgaio.hosts.hosts import Hosts
 from pytest_pgaio.options.table import Options
-from pytest_pgaio.servers.clusters import Clusters
-from pytest_pgaio.servers.host import Variant
-from pytest_pgaio.servers.hosts import Hosts
 from pytest_pgaio.servers.managed import Managed
 from pytest_pgaio.servers.settings import Setup
-from pytest_pgaio.servers.workspace import Workspace
 from pytest_pgaio.system.errors import PgaioError
+from pytest_pgaio.system.workspace import Workspace
 from pytest_pgaio.workloads.base import Workload, pgbench_data
 
 PASSWORD, KEY_PASSWORD = "s3cret-Wört", "open #sesame"

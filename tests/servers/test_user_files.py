@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from pytest_pgaio import Dataset, PgbenchScript, Query
+from pytest_pgaio.hosts.host import Variant
+from pytest_pgaio.hosts.hosts import Hosts
 from pytest_pgaio.options.table import Options
 from pytest_pgaio.run.answers import Answers
 from pytest_pgaio.servers.config_file import read_config
-from pytest_pgaio.servers.host import Variant
-from pytest_pgaio.servers.hosts import Hosts
 from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.system.errors import PgaioError
 from pytest_pgaio.workloads.sql_file import SqlFile

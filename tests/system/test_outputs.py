@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from pytest_pgaio.cli import main
-from pytest_pgaio.record.run import Shard, read_record
+from pytest_pgaio.record.run_record import Shard, read_record
 from pytest_pgaio.system.errors import PgaioError
 from pytest_pgaio.system.outputs import check_outputs, write_outputs
 

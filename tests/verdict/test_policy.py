@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pytest_pgaio.record.gate import STEAL, Acceptance, Evidence, Fault, Finding, GateRecord, Side
 from pytest_pgaio.record.gate_id import GateId
 from pytest_pgaio.record.patch import Patch
-from pytest_pgaio.record.run import Shard
+from pytest_pgaio.record.run_record import Shard
 from pytest_pgaio.report.facts import not_checked
 from pytest_pgaio.report.verdict import verdict_line
 from pytest_pgaio.verdict.policy import Policy, conclude, decide
@@ -121,7 +121,7 @@ OVER = gate("inconclusive", findings=[found("build", "inconclusive", over_bound=
         ([COUNTED, gate("skipped", **fault("moot"))], 0, "passed"),
         ([COUNTED, gate("skipped", gaps=["no reference"], **fault("moot"))], 10, "nothing timed"),
         ([PASS] * 29 + [OVER], 10, "over bound"),
-        ([PASS, gate("pass", missed=["the reference is gone"])], 10, "missed"),
+        ([PASS, gate("pass", blocking_gaps=["the reference is gone"])], 10, "blocking gaps"),
         ([PASS] * 9 + [UNCLEAR] * 3, 0, "passed"),
         ([PASS] * 8 + [UNCLEAR] * 3 + [COUNTED] * 50, 10, "many inconclusive"),
         ([PASS] * 50 + [gate("inconclusive", exact=True)] * 3, 10, "many inconclusive"),
@@ -186,5 +186,5 @@ def test_a_gates_name_comes_apart_and_back_together(name, label, parts):
 
 
 def test_a_record_is_read_without_the_database_driver():
-    code = "import sys, pytest_pgaio.record.run; sys.exit('psycopg' in sys.modules)"
+    code = "import sys, pytest_pgaio.record.run_record; sys.exit('psycopg' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

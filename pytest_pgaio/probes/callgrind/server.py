@@ -14,7 +14,7 @@ from ...servers import buffers
 from ...servers.base import POLL
 from ...servers.launch import Launch
 from ...servers.local import LocalServer
-from ...servers.workspace import Workspace
+from ...system.workspace import Workspace
 from .reader import mend
 from .turns import ASLEEP, GONE, await_state, state, taking_turns
 from .valgrind import Valgrind

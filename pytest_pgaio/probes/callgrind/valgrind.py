@@ -10,10 +10,10 @@ from pathlib import Path
 
 from ...builds import conda
 from ...builds.build import Build, digest_of
-from ...servers.workspace import Workspace
 from ...system.cache import Cache
 from ...system.errors import PgaioError, Unavailable
 from ...system.process import run
+from ...system.workspace import Workspace
 from .reader import HOOKS_FILE
 
 HOOKS = Path(__file__).with_name(HOOKS_FILE)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ...record.comparison import Comparison
 from ...record.gate import GateRecord
-from ...record.run import RunRecord
+from ...record.run_record import RunRecord
 from ..document import Code, Document, Heading, Items, Paragraph
 from . import cell, grid
 from .results import cell_of, results, title

@@ -7,8 +7,8 @@ from ...options.values import METHODS
 from ...report.advice import advised_setup
 from ...servers.settings import Setup
 from ...workloads.tpcb import Tpcb
+from .comparison_run import ComparisonRun
 from .grid import Axes, NamedWorkload, cells_of
-from .run import ComparisonRun
 from .settings import usual_values
 
 PRECISION = 0.03

@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from ...hosts.host import Variant
+from ...hosts.local_host import LocalHost
 from ...probes.counting import SLOWDOWN, CountResult, count, observe
 from ...record.counts import Change, Counts
-from ...servers.host import Variant
-from ...servers.local_host import LocalHost
 from ...system.errors import Unavailable
 from ...system.process import Say
 from ...verdict import counts as judge

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...builds.select import Choice
+from ...hosts.host import Variant
 from ...record.comparison import CellInfo, VariantInfo
-from ...servers.host import Variant
 from ...servers.settings import Setup
 from ...system.errors import PgaioError
 from ...workloads.base import Workload

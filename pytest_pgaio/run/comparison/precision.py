@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ...hosts.host import Host, Variant
 from ...record.counts import Change
 from ...record.gate import Basis, Check, Estimate, Evidence, Finding
 from ...record.measures import Metric
 from ...record.sample import Sample
-from ...servers.host import Host, Variant
 from ...verdict import wording
 from ...verdict.precision import Interval, interval
 from ..answers import Answers

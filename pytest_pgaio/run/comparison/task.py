@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from ...hosts.host import Host
 from ...record.comparison import DATA_MB, KIND
 from ...servers import statistics
 from ...servers.base import Server
-from ...servers.host import Host
 from ...servers.tables import noting_writes, user_tables
 from ...system.errors import BadFile, PgaioError
 from ...verdict.policy import Policy

@@ -87,7 +87,7 @@ class TimedExperiment(Experiment):
             update={
                 "findings": findings or [Finding(basis="time", outcome=None, text="")],
                 "gaps": [case.no_baseline] if no_time or no_ratio else [],
-                "missed": [case.no_baseline] if no_time else [],
+                "blocking_gaps": [case.no_baseline] if no_time else [],
                 "notes": [*self._notes, *_stalls(measured)],
             }
         )

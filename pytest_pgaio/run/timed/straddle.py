@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
+from ...hosts.host import Host, Variant
 from ...record.gate import CONTROL, REFERENCE, SUBJECT
 from ...record.measures import Metric
-from ...servers.host import Host, Variant
 from ...system.errors import NoThreshold
 from ...workloads.query import Reader
 

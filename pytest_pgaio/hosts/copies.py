@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..disks.plain import Disk
+from ..servers.local import CHANGED
 from ..system.errors import Unavailable, Undecided
 from ..workloads.dataset import Dataset
 from .clusters import Clusters
 from .host import Variant
-from .local import CHANGED
 
 
 class Copies:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from ..disks import undo
+from . import undo
 
 MARKER = "PYTEST_PGAIO_RUN"
 """Set to the run's folder in the environment of each program that a run starts."""

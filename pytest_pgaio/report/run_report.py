@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ..record.gate import GateRecord
 from ..record.patch import Patch
-from ..record.run import RunRecord
+from ..record.run_record import RunRecord
 from ..verdict import wording
 from ..verdict.policy import conclude
 from . import advice, charts, explain, facts, flame, gate_table, sides, threshold, verdict
@@ -130,8 +130,8 @@ def _folded(gate: GateRecord) -> Details:
         for check in gate.checks
     ]
     blocks: Document = [Items([*checks, *sides.details(gate), *gate.notes])]
-    if gate.exact and gate.compared:
-        blocks.append(explain.counts_table(gate, gate.compared))
+    if gate.exact and gate.counted:
+        blocks.append(explain.counts_table(gate, gate.counted))
     summary = f"{gate.verdict}: {gate.name}: {facts.first_line(gate.message)}".removesuffix(": ")
     blocks += [*_figures(gate), Code(gate.rerun)]
     return Details(summary, blocks, verdict.STYLES.get(gate.verdict, ""), name=gate.name)

@@ -8,13 +8,13 @@ from ..builds.build import Build, ask
 from ..builds.conda import provision
 from ..record.gate import Side
 from ..record.measures import Metric
+from ..servers.base import Server
+from ..servers.managed import Managed
+from ..servers.settings import Setup
 from ..system.errors import Unavailable
 from ..verdict import wording
 from ..workloads.base import Workload
-from .base import Server
 from .host import Host, Resources, Taken, Variant
-from .managed import Managed
-from .settings import Setup
 
 
 class ManagedHost(Host):

@@ -18,7 +18,7 @@ from .patch import Patch
 from .search import Search
 from .upgrade import DAMAGE, upgrade_record
 
-FORMAT = 3
+FORMAT = 4
 LIMIT_MB = 128
 MAX_GATES = 100_000
 
@@ -39,7 +39,7 @@ class Shard(Model):
 
 
 class RunRecord(Model):
-    format: Literal[3] = 3
+    format: Literal[4] = 4
     tool: str = ""
     """The version of pytest-pgaio that measured it."""
     started: str

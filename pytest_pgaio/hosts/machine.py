@@ -14,9 +14,9 @@ import psutil
 from ..disks import slow_file
 from ..disks.plain import block_device
 from ..record.gate import OTHERS, STEAL
-from ..record.run import Machine
+from ..record.run_record import Machine
 from ..system.errors import PgaioError
-from .workspace import filesystem
+from ..system.workspace import filesystem
 
 
 def describe(data: Path, testbed: str | None, limits: str | None) -> Machine:

@@ -9,13 +9,13 @@ from pathlib import Path
 from ..builds.build import Build
 from ..disks.plain import Disk, copy_file
 from ..options.storage import DiskSpec
+from ..servers.local import Launch, LocalServer
+from ..servers.settings import Setup
 from ..system.cache import Cache, folder_size
 from ..system.errors import BadFile, PgaioError
+from ..system.workspace import Workspace, reachable
 from ..workloads.dataset import Dataset
 from .disk_format import fingerprint
-from .local import Launch, LocalServer
-from .settings import Setup
-from .workspace import Workspace, reachable
 
 _GENERATING = {"wal_level": "minimal", "maintenance_work_mem": "256MB"}
 _WEEK = 7 * 86400

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import psycopg
 
-from .local import LocalServer
+from ..servers.local import LocalServer
 
 CHUNK = 2**16
 """One fault maps this much of the pages that exist already."""

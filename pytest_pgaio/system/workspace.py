@@ -17,9 +17,9 @@ from pathlib import Path
 
 import psutil
 
-from ..system.errors import PgaioError
-from ..system.process import Owner, Say, run, try_lock
 from . import reaper
+from .errors import PgaioError
+from .process import Owner, Say, run, try_lock
 
 PREFIX = "pgaio-run-"
 LOCK = "pgaio.lock"

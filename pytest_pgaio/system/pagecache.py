@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..system.errors import PgaioError, Unavailable
+from .errors import PgaioError, Unavailable
 from .workspace import MEMORY_FILESYSTEMS, filesystem
 
 TOLERANCE = 0.02

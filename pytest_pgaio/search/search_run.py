@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from ..builds.build import Build
+from ..hosts.host import Host
 from ..patch.coverage import Coverage
 from ..record.gate import REFERENCE, SUBJECT
 from ..record.search import Found, Search
@@ -14,7 +15,6 @@ from ..run.experiment import Experiment
 from ..run.run import Run
 from ..run.scheduler import Scheduler
 from ..run.task import Label, Task
-from ..servers.host import Host
 from ..system.errors import PgaioError
 from ..verdict.policy import Policy
 from ..verdict.precision import ERROR

@@ -8,13 +8,13 @@ from ..options.table import Options
 from ..record.sample import Sample
 from ..system.cache import Cache
 from ..system.errors import PgaioError, Unavailable
+from ..system.workspace import Workspace
 from ..workloads.base import Workload
 from .host import Host, Resources, Variant
 from .local_host import LocalHost
 from .logs import Logs
 from .managed_host import ManagedHost
 from .standalone_host import StandaloneHost
-from .workspace import Workspace
 
 HOSTS: list[type[Host]] = [ManagedHost, StandaloneHost]
 """A workload runs on the first that takes it, and otherwise on a server of our own."""

@@ -11,13 +11,13 @@ from ..disks.plain import Disk
 from ..disks.stack import Disks
 from ..record.gate import Side
 from ..record.sample import Sample
+from ..servers.base import Server
+from ..servers.settings import Setup
 from ..system.cache import Cache
 from ..system.errors import Unavailable
+from ..system.workspace import Workspace
 from ..workloads.base import Dataset, Workload
-from .base import Server
 from .logs import Logs
-from .settings import Setup
-from .workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,16 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from ..builds.build import Build
+from ..servers import buffers
+from ..servers.availability import io_uring_cause
+from ..servers.local import Launch, LocalServer
+from ..servers.settings import COMMON, Setup, megabytes
 from ..system.errors import PgaioError, Unavailable, Undecided
 from ..workloads.base import Workload
-from . import buffers, prefault
-from .availability import io_uring_cause
+from . import prefault
 from .clusters import Clusters
 from .copies import Copies
 from .host import Host, Resources, Taken, Variant
-from .local import Launch, LocalServer
-from .settings import COMMON, Setup, megabytes
 
 SMALL_MB = 512
 """Servers with at most this much data and shared buffers start side by side."""

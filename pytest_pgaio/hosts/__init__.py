@@ -1,0 +1,1 @@
+"""Hosts: they give a workload a server with its data, and take its samples."""
