@@ -168,6 +168,14 @@ EXACT = {
         r"improved: -\d+\.\d% instructions: pg_checksum_",
     ),
 }
+COLD = before(
+    "commands/comment.c",
+    "\t/* Prepare to form or update a tuple, if necessary */\n\tif (comment != NULL)\n\t{\n"
+    "\t\tfor (i = 0; i < Natts_pg_description; i++)",
+    'elog(DEBUG5, "comment on %u", oid);',
+    0,
+)
+"""An edit to a function that no gate runs."""
 # Other parts of the AIO code, to see how far the suite reaches. They run only by name.
 FURTHER = {
     "no-rings": Plant(

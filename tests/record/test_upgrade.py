@@ -22,6 +22,7 @@ BASELINES = sorted(DATA.glob("baselines-*.json"))
 MOVED = {"format", "steady_counters", "calls", "system_calls_in", "prefaulted", "acceptable"}
 MOVED |= {"more_instructions", "more_system_calls", "accepted", "testbeds", "testbed", "diagnosis"}
 MOVED |= {"toolchain"}
+RENAMED = {"missed": "blocking_gaps"}
 
 
 def name(path):
@@ -30,7 +31,8 @@ def name(path):
 
 def holds(new, old):
     if isinstance(old, dict):
-        return all(holds(new[key], value) for key, value in old.items() if key not in MOVED)
+        kept = {RENAMED.get(key, key): value for key, value in old.items() if key not in MOVED}
+        return all(holds(new[key], value) for key, value in kept.items())
     if isinstance(old, list):
         return len(new) == len(old) and all(map(holds, new, old))
     return new == old
