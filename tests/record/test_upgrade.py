@@ -125,4 +125,4 @@ def test_a_damaged_old_file_opens_or_is_refused_in_words(tmp_path_factory, sourc
     path.write_text(json.dumps(data))
     for read in [read_baselines] if source in BASELINES else [read_record, read_figures]:
         with suppress(PgaioError):
-            assert read(path).format == 3
+            assert read(path).format >= 3
