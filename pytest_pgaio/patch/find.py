@@ -9,7 +9,7 @@ from ..builds.checkout import Checkout
 from ..builds.source import source_diffs
 from ..system.cache import Cache
 from ..system.errors import PgaioError
-from .changes import Changes, Place
+from .changes import Address, Changes, Place
 from .lines import changed_lines
 from .programs import Program, differing_programs
 
@@ -43,7 +43,7 @@ def find_changes(
 
 def changed_functions(programs: Sequence[tuple[Program, Program | None]]) -> Changes:
     """The functions whose machine code differs, apart from their code for errors."""
-    places = set()
+    addresses: dict[Place, tuple[Address, ...]] = {}
     with ThreadPoolExecutor() as pool:
         for new, old in programs:
             before = pool.submit(old.machine_code if old else dict)
@@ -55,8 +55,10 @@ def changed_functions(programs: Sequence[tuple[Program, Program | None]]) -> Cha
                     "come from different compilers"
                 )
             if changed:
-                places |= {Place(file, name) for name, file in new.files_of(changed).items()}
-    return Changes("functions", frozenset(places))
+                entries = new.entries(changed)
+                for name, file in new.files_of(changed).items():
+                    addresses[Place(file, name)] = tuple((new.path.name, a) for a in entries[name])
+    return Changes("functions", frozenset(addresses), addresses=addresses)
 
 
 def _unknown(cause: str) -> Changes:

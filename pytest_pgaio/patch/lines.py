@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 
 from ..record.patch import DiffLine
-from .changes import Changes, Place
+from .changes import Address, Changes, Place
 from .programs import Program
 from .source_text import SourceText
 
 CONTEXT = 3
 LONGEST_ROW = 200
-Code = Mapping[int, bool]
-"""The lines of one file that have code, and whether any of it is for more than errors."""
+Code = dict[int, list[Address]]
+"""The lines of one file that have code, and where what is for more than errors starts."""
 
 
 def changed_lines(
@@ -22,7 +22,7 @@ def changed_lines(
     with ThreadPoolExecutor() as pool:
         sides = [new for new, _ in programs], [old for _, old in programs if old]
         after, before = pool.map(lambda side: _code(side, diffs), sides)
-    places, shown = set(), {}
+    addresses, shown = {}, {}
     for file, diff in diffs.items():
         new = SourceText([row[1:] for row in diff if row[0] != "-"])
         old = SourceText([row[1:] for row in diff if row[0] != "+"])
@@ -31,15 +31,16 @@ def changed_lines(
         shown[file] = _near_changes(rows)
         for row in rows:
             if row.state == "not run" and row.number:
-                places.add(Place(file, new.functions.get(row.number, ""), row.number))
-    return Changes("lines", frozenset(places), shown)
+                place = Place(file, new.functions.get(row.number, ""), row.number)
+                addresses[place] = tuple(after[file][row.number])
+    return Changes("lines", frozenset(addresses), shown, addresses=addresses)
 
 
-def _code(programs: Iterable[Program], files: Iterable[str]) -> dict[str, dict[int, bool]]:
-    code: dict[str, dict[int, bool]] = {file: {} for file in files}
+def _code(programs: Iterable[Program], files: Iterable[str]) -> dict[str, Code]:
+    code: dict[str, Code] = {file: {} for file in files}
     for program in programs:
-        for (file, line), working in program.lines_with_code(code).items():
-            code[file][line] = working or code[file].get(line, False)
+        for (file, line), starts in program.lines_with_code(code).items():
+            code[file].setdefault(line, []).extend((program.path.name, at) for at in starts)
     return code
 
 

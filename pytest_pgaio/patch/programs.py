@@ -73,15 +73,25 @@ class Program:
                 found.add(Symbol(int(address, 16), int(size, 0), name, known))
         return sorted(found)
 
-    def lines_with_code(self, files: Collection[str]) -> dict[tuple[str, int], bool]:
-        """For each such line of `files`, whether it has any outside the code for errors."""
-        cold = [symbol for symbol in self.symbols if ".cold" in symbol.name]
-        starts = [symbol.address for symbol in cold]
-        lines: dict[tuple[str, int], bool] = defaultdict(bool)
+    def lines_with_code(self, files: Collection[str]) -> dict[tuple[str, int], list[int]]:
+        """For each such line of `files`, where its code starts, without its code for errors."""
+        starts = [symbol.address for symbol in self.symbols]
+        lines: dict[tuple[str, int], list[int]] = {}
         for file, line, address in self._line_entries(files):
-            place = bisect_right(starts, address) - 1
-            lines[file, line] |= place < 0 or address >= starts[place] + cold[place].size
-        return dict(lines)
+            owner = self.symbols[bisect_right(starts, address) - 1]
+            if owner.address <= address < owner.address + owner.size:
+                addresses = lines.setdefault((file, line), [])
+                if ".cold" not in owner.name:
+                    addresses.append(address)
+        return lines
+
+    def entries(self, functions: Collection[str]) -> dict[str, list[int]]:
+        """The compiler may have made several copies of a function."""
+        found = defaultdict(list)
+        for symbol in self.symbols:
+            if (name := source_name(symbol.name)) in functions and ".cold" not in symbol.name:
+                found[name].append(symbol.address)
+        return found
 
     def machine_code(self) -> dict[str, str]:
         """A digest of each function, which does not depend on where anything lies."""

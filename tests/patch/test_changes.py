@@ -137,6 +137,18 @@ def test_machine_code_shows_changed_functions_and_not_those_that_only_moved(patc
     assert [(p.file, p.function, p.lines) for p in patch.not_run] == [(FILE, "mdwrite", 0)]
 
 
+def test_each_place_has_the_addresses_of_instructions_in_its_code(patched):
+    made = patched(*BOTH)
+    listing = subprocess.check_output(["objdump", "-d", made.new.path], text=True)
+    for changes, holders in ((made.lines, {"inlined": "mdread"}), (made.functions, {})):
+        assert changes.addresses.keys() == changes.places
+        for place, addresses in changes.addresses.items():
+            holder = holders.get(place.function, place.function)
+            code = listing.partition(f"<{holder}>:")[2].partition("\n\n")[0]
+            assert addresses
+            assert all(name == "server" and f" {at:x}:\t" in code for name, at in addresses)
+
+
 def test_a_changed_macro_has_no_line_and_shows_in_the_function_that_uses_it(patched):
     made = patched(("STEP 3", "STEP 4\n\n"))
     assert not made.lines.places
