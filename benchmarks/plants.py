@@ -165,7 +165,7 @@ EXACT = {
         '#pragma GCC target("avx2")',
         0,
         "^$",
-        r"improved: -\d+\.\d% instructions: pg_checksum_",
+        r"changed: -\d+\.\d% instructions: pg_checksum_",
     ),
 }
 COLD = before(

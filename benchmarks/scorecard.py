@@ -84,7 +84,7 @@ def run_suite(name: str, tree: Path, output: Path, extra: list[str]) -> bool:
     run = read_record(record)
     failed = [gate for gate in run.gates if gate.verdict in ("fail", "error")]
     unfit = [g for g in failed if g.verdict == "error" or not re.search(change.gates, g.name)]
-    gains = [f"{g.name}: {n}" for g in run.gates for n in g.notes if n.startswith("improved")]
+    gains = [f"{g.name}: {n}" for g in run.gates for n in g.notes if n.startswith("changed")]
     accounts = [" ".join([gate.name, *failure(gate)]) for gate in failed] + gains
     said = not change.says or any(re.search(change.says, account) for account in accounts)
     unsure = [gate for gate in run.gates if gate.exact and gate.verdict == "inconclusive"]

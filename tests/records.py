@@ -10,7 +10,7 @@ from pytest_pgaio.record.run_record import read_record
 
 DATA = ROOT / "tests" / "data"
 FORMAT_1, FORMAT_2 = DATA / "run-format-1.json", DATA / "run-format-2.json"
-COMPARISON = DATA / "compare-format-2.json"
+FORMAT_3, COMPARISON = DATA / "run-format-3.json", DATA / "compare-format-2.json"
 COUNTED, COUNTERS, TIMED = (
     "instructions[seq-sync]",
     "scan_counters[seq-worker-3]",
@@ -46,7 +46,7 @@ def counters(**changed):
 
 
 def accepting(gate, ratio=None, reason="it saves a lock"):
-    return gate | {"acceptance": {"ratio": ratio, "reason": reason}}
+    return gate | {"acceptance": {"ratio": ratio, "once": not ratio, "reason": reason}}
 
 
 def errored(gate, text="it crashed"):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..options.values import PLACEHOLDER
 from ..record.gate import Acceptance
 from ..system.errors import PgaioError
 from ..system.files import read_text
@@ -32,10 +33,10 @@ Carried = list[tuple[Acceptance, list[int]]]
 
 
 def in_runs(runs: Sequence[Revision], gate: str) -> Carried:
-    found: dict[tuple[float | None, str], tuple[Acceptance, list[int]]] = {}
+    found: dict[str, tuple[Acceptance, list[int]]] = {}
     for number, run in enumerate(runs):
         if one := run.acceptances.get(gate):
-            found.setdefault((one.ratio, one.reason), (one, []))[1].append(number)
+            found.setdefault(one.model_dump_json(), (one, []))[1].append(number)
     return list(found.values())
 
 
@@ -51,6 +52,8 @@ def in_file(path: Path, runs: Sequence[Revision]) -> tuple[list[AcceptedRange], 
                 f"{where} is {line[:80]!r}; expected GATE@COMMIT=REASON or GATE@GOOD..BAD=REASON"
             )
         gate, good, bad, reason = match.groups()
+        if reason == PLACEHOLDER:
+            raise PgaioError(f"{where}: write your own reason in place of {PLACEHOLDER}")
         if missing := [name for name in (good, bad) if name and not _places(name, runs)]:
             warnings.append(f"{where} accepts nothing: no record is of {missing[0]}")
             continue

@@ -1,6 +1,6 @@
 """Judging one record against another, by the policy of a run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from .readings import (
     BUILD_OPTIONS,
     TESTBED,
     TOOLCHAIN,
+    WORKLOAD,
     Reading,
     conditions,
     differences,
@@ -32,6 +33,8 @@ class Measured:
     readings: dict[str, Reading]
     conditions: dict[str, str]
     noisy: bool
+    lack: str
+    """What kept an exact gate from counting, unless the machine cannot run its method at all."""
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,18 @@ def _measured(run: RunRecord, newer: RunRecord) -> dict[str, Measured]:
             {reading.quantity.name: reading for reading in readings(run, gate)},
             conditions(run, gate),
             is_noisy(run, gate),
+            _lack(run, gate),
         )
         for gate in (_variants_as_gates(run, newer) if run.comparison else run.gates)
     }
+
+
+def _lack(run: RunRecord, gate: GateRecord) -> str:
+    if not gate.exact or gate.gate_id.setup in run.unavailable:
+        return ""
+    if gate.fault and gate.fault.kind in ("skipped", "undecided"):
+        return gate.fault.text
+    return next((gap for gap in gate.gaps if wording.RECORD_WITH not in gap), "")
 
 
 def _variants_as_gates(run: RunRecord, newer: RunRecord) -> Iterator[GateRecord]:
@@ -107,7 +119,7 @@ def _judged(old: Measured | None, new: Measured | None) -> GateRecord:
     known = new or old
     assert known
     acceptance = new.gate.acceptance if new else None
-    if acceptance and not acceptance.ratio and old and old.gate.acceptance == acceptance:
+    if acceptance and acceptance.once and old and old.gate.acceptance == acceptance:
         acceptance = None
     evidence = _evidence(old, new)
     decision = decide(evidence, Policy(acceptance=acceptance))
@@ -124,18 +136,20 @@ def _evidence(old: Measured | None, new: Measured | None) -> Evidence:
         return _nothing_to_compare("it has vanished from the new record")
     if is_broken(new.gate):
         return Evidence(fault=new.gate.fault or Fault(kind="error", text=new.gate.message))
-    if not old or not old.readings:
+    if not old:
         return _nothing_to_compare("the old record has no figures for it")
     before, after = (side.gate.counted if side.gate.exact else None for side in (old, new))
+    if not old.readings:
+        return _without_figures("old", old)
     if not (after or new.readings):
-        return _nothing_to_compare("the new record has no figures for it")
+        return _without_figures("new", new)
     # As in baselines, counts hold on any testbed, and all but a toolchain's for any build options.
     ignored = {TESTBED} if new.gate.exact else set()
     if TOOLCHAIN not in new.conditions:
         ignored.add(BUILD_OPTIONS)
     changed = [what for what in differences(old.conditions, new.conditions) if what not in ignored]
     if before and after and not changed:
-        return _exact(before, after)
+        return _exact(before, after, new.lack)
     findings = [
         _finding(old.readings[name], reading, judged=not changed, noisy=old.noisy or new.noisy)
         for name, reading in new.readings.items()
@@ -144,18 +158,30 @@ def _evidence(old: Measured | None, new: Measured | None) -> Evidence:
     if any(finding.outcome for finding in findings):
         return Evidence(findings=findings)
     if changed:
-        return _nothing_to_compare(f"the {' and the '.join(changed)} changed", findings)
+        text = f"the {' and the '.join(changed)} changed"
+        # As in a run: the same counts could have been compared, had the builds been made alike.
+        return _nothing_to_compare(
+            text, findings, blocking=new.gate.exact and WORKLOAD not in changed
+        )
     alone = "a time is judged only as a ratio, and the records share none"
     return _nothing_to_compare(alone, findings)
 
 
-def _exact(old: Counted, new: Counted) -> Evidence:
+def _without_figures(age: str, side: Measured) -> Evidence:
+    text = f"the {age} record has no figures for it"
+    return _nothing_to_compare(
+        f"{text}: {side.lack}" if side.lack else text, blocking=bool(side.lack)
+    )
+
+
+def _exact(old: Counted, new: Counted, lack: str) -> Evidence:
     before = old.subject.steady()
     changes = counts.compare([before], [new.subject], measures_of(new))
     notes = counts.notes(changes)
     if lost := [name for name in before.totals if name not in new.subject.totals]:
         notes.append(f"no longer counted: {', '.join(lost)}")
-    return Evidence(findings=counts.findings("exact", changes), notes=notes)
+    gaps = [lack] if lost and lack else []
+    return Evidence(findings=counts.findings("exact", changes), notes=notes, blocking_gaps=gaps)
 
 
 def _finding(old: Reading, new: Reading, *, judged: bool, noisy: bool) -> Finding:
@@ -172,9 +198,17 @@ def _finding(old: Reading, new: Reading, *, judged: bool, noisy: bool) -> Findin
         outcome = "fail"
     times = measure.times_worse(old.value, new.value)
     return Finding(
-        basis="stored", outcome=outcome, text=text, over_bound=typical, times_worse=times
+        basis="stored",
+        outcome=outcome,
+        text=text,
+        measure=measure.name,
+        over_bound=typical,
+        times_worse=times,
     )
 
 
-def _nothing_to_compare(text: str, findings: list[Finding] | None = None) -> Evidence:
-    return Evidence(findings=findings or [], fault=Fault(kind="moot", text=text))
+def _nothing_to_compare(
+    text: str, findings: Sequence[Finding] = (), *, blocking: bool = False
+) -> Evidence:
+    fault, gaps = Fault(kind="moot", text=text), [text] if blocking else []
+    return Evidence(findings=list(findings), fault=fault, blocking_gaps=gaps)

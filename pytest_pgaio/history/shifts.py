@@ -114,7 +114,7 @@ def _excused(
         for move in moves
         if not move.accepted
         and measure.loss(move.before, move.after) > 0
-        and acceptance.covers(measure.times_worse(move.before, move.after))
+        and acceptance.covers(measure.name, measure.times_worse(move.before, move.after))
         and any(move.good < run <= move.bad for run in runs)
     ]
     steps = [move for move in covered if measure.is_worse(move.before, move.after)]

@@ -61,8 +61,9 @@ class Options:
     memory: int | None = value("MB", "cap the servers' memory, page cache included", values.memory)
     cgroup: Path | None = path("DIR", "a delegated cgroup v2 to make ours in")
 
-    accept: Mapping[str, tuple[float, str]] = lines(
-        "GATE=RATIO:REASON", "accept a change of up to RATIO times worse", values.acceptances)
+    accept: Mapping[str, tuple[values.Limits, str]] = lines(
+        "GATE=RATIO:REASON", "accept up to RATIO times worse; or, for RATIO, 'reads 2, writes 1.1'",
+        values.acceptances)
     build_bound: Mapping[str, float] = lines(
         "GATE=RATIO", "a gate's bound against the reference, such as 1.05 or 5%%",
         values.bounds)

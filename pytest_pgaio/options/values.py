@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
+from ..record.measures import MEASURES
 from ..system.errors import PgaioError, unknown
 from .profiles import MAY_BE_ZERO, PROFILES, Profile, Size
 
@@ -14,6 +15,11 @@ DEFAULT_WORKERS = 3
 Workers = int | Literal["auto"]
 """A fixed pool of I/O workers, or the one that the server has by default."""
 MAX_WORKERS = 32
+Limits = float | dict[str, float]
+"""How many times worse a gate may be: in every measure, or in each that is named."""
+PLACEHOLDER = "REASON"
+"""Printed acceptances have it where the user is to say why."""
+_LIMIT = re.compile(r"(?:(\S.*?)\s+)?(\+?[0-9.]+\s*[xX%]?)")
 
 
 def positive(text: str | float, what: str = "a number") -> float:
@@ -82,17 +88,23 @@ def bounds(lines: Iterable[str]) -> dict[str, float]:
     return {gate: bound(text) for gate, text in _pairs(lines, last=True)}
 
 
-def acceptances(lines: Iterable[str]) -> dict[str, tuple[float, str]]:
-    found = {}
+def acceptances(lines: Iterable[str]) -> dict[str, tuple[Limits, str]]:
+    found: dict[str, tuple[Limits, str]] = {}
     for gate, text in _pairs(lines):
-        if not (parts := re.fullmatch(r"(?s)(\+?[0-9.]+\s*[xX%]?)\s*:\s*(\S.*)", text)):
+        sizes, _, reason = (part.strip() for part in text.partition(":"))
+        parts = [_LIMIT.fullmatch(part.strip()) for part in sizes.split(",")]
+        limits = {part[1] or "": bound(part[2]) for part in parts if part}
+        if not reason or len(limits) < len(parts) or ("" in limits and len(limits) > 1):
             raise PgaioError(
-                f"expected GATE=RATIO:REASON, such as '{gate}=1.05:{text}' for up to 5% worse; "
+                f"expected GATE=RATIO:REASON, such as '{gate}=1.05:{reason or text}' for up to 5% "
+                "worse, or a list such as 'instructions 1.05, reads 2' in place of RATIO; "
                 "a failure prints the line to paste"
             )
-        if (ratio := bound(parts[1])) < 1:
-            raise PgaioError(f"the ratio for {gate} is {ratio:g}; expected 1 or more times worse")
-        found[gate] = (ratio, parts[2])
+        if reason == PLACEHOLDER:
+            raise PgaioError(f"write your own reason for {gate} in place of {PLACEHOLDER}")
+        if (least := min(limits.values())) < 1:
+            raise PgaioError(f"the ratio for {gate} is {least:g}; expected 1 or more times worse")
+        found[gate] = (limits.get("") or {_measure(n): to for n, to in limits.items()}, reason)
     return found
 
 
@@ -133,6 +145,13 @@ def _pairs(lines: Iterable[str], *, last: bool = False) -> Iterable[tuple[str, s
         if not key.strip() or not value.strip():
             raise PgaioError(f"expected NAME=VALUE, got {line!r}")
         yield key.strip(), value.strip()
+
+
+def _measure(label: str) -> str:
+    names = {row.label: name for name, row in MEASURES.items() if row.judged}
+    if label not in names:
+        raise unknown("measure", label, names)
+    return names[label]
 
 
 def _unquoted(value: str) -> str:

@@ -110,8 +110,14 @@ class Change(Model):
     reported: bool = False
     """Whether it is large enough to speak of."""
     gain: bool = False
+    over_bound: bool = False
+    """It failed, or its typical run is over the bound."""
+    worst: Amount | None = None
+    """Its worst run, where that is over the bound and the typical one is not."""
     bad_runs: tuple[int, int] | None = None
-    """So many runs of so many, where only some were as bad as `after`."""
+    """So many runs of so many, where only some were over the bound."""
+    other_bad_runs: int = 0
+    """How many of the other side's own runs were, too."""
     movers: list[Culprit] = []
     """The largest first. Empty unless it is reported."""
     line: str = ""

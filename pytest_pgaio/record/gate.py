@@ -109,12 +109,25 @@ class Check(Model):
 class Acceptance(Model):
     """What --pgaio-accept says of a gate."""
 
-    ratio: PositiveFloat | None
-    """How many times worse it may be. Earlier releases stored none."""
+    ratio: PositiveFloat | None = None
+    """How many times worse any measure may be."""
+    measures: dict[str, PositiveFloat] = {}
+    """Or how many times worse each of these may be. The others stay at their bounds."""
+    once: bool = False
+    """It excuses one change of any size."""
     reason: str
 
-    def covers(self, times_worse: float | None) -> bool:
-        return times_worse is not None and (self.ratio is None or times_worse <= self.ratio)
+    @classmethod
+    def of(cls, limits: float | dict[str, float], reason: str) -> Self:
+        if isinstance(limits, dict):
+            return cls(measures=limits, reason=reason)
+        return cls(ratio=limits, reason=reason)
+
+    def limit(self, measure: str) -> float | None:
+        return self.measures.get(measure, self.ratio)
+
+    def covers(self, measure: str, times_worse: float | None) -> bool:
+        return times_worse is not None and (self.once or times_worse <= (self.limit(measure) or 0))
 
 
 class Finding(Model):
@@ -124,7 +137,9 @@ class Finding(Model):
     outcome: Outcome | None
     """None where there was nothing to hold it to."""
     text: str
+    measure: str = ""
     over_bound: bool = False
+    """A count that passed has this if only some of its runs were."""
     times_worse: float | None = None
     """None if --pgaio-accept cannot excuse it."""
     cause: str = ""

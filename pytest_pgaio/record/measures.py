@@ -74,6 +74,10 @@ class Measure:
     """A fall is no gain if this other measure rose."""
 
     @property
+    def label(self) -> str:
+        return self.name.removesuffix(", ms")
+
+    @property
     def bound(self) -> float:
         return 1 + self.relative
 

@@ -50,7 +50,7 @@ def upgrade_baselines(data: Data) -> Data:
 
 def _record_to_2(data: Data) -> None:
     data["tool"] = _FIRST_RELEASE
-    data["options"] = _options_in(data["command"])
+    data["options"] = _options_in(str(data["command"]))
     for gate in data.get("gates", []):
         gate.setdefault("verdict", "error")
         gate["exact"] = gate.setdefault("kind", "timed") == "counter"
@@ -96,7 +96,7 @@ def _record_to_3(data: Data) -> None:
         _outdated_to_3(gate)
         for finding in gate.get("findings", []):
             if finding.pop("acceptable", False) and finding["outcome"] != "pass":
-                finding["times_worse"] = _times_worse(gate)
+                finding["times_worse"] = max(_unmet(gate).values(), default=1)
         for side in gate.get("sides", {}).values() if data.get("comparison") else ():
             side["counts"] = (side.pop("diagnosis", None) or {}).get("counters", {})
 
@@ -104,14 +104,28 @@ def _record_to_3(data: Data) -> None:
 def _record_to_4(data: Data) -> None:
     for gate in data.get("gates", []):
         gate["blocking_gaps"] = gate.pop("missed", [])
+        if (acceptance := gate.get("acceptance")) and not acceptance["ratio"]:
+            acceptance["once"] = True
+        findings = gate.get("findings", [])
+        unmet = [one for one in findings if one.get("times_worse") and one["outcome"] != "pass"]
+        if len(unmet) == len(measures := _unmet(gate)):
+            for finding, (name, times) in zip(unmet, measures.items(), strict=True):
+                finding |= {"measure": name, "times_worse": times}
 
 
-def _times_worse(gate: Data) -> float:
-    changes = (gate.get("observed") or gate.get("counted") or {}).get("changes", [])
-    over = (change for change in changes if change["outcome"] in ("fail", "inconclusive"))
-    return max(
-        (measure_of(c["measure"]).times_worse(c["before"], c["after"]) for c in over), default=1
-    )
+def _unmet(gate: Data) -> dict[str, float]:
+    """How many times worse each measure is that did not pass, in the order of the findings."""
+    if not gate.get("exact"):
+        failed = (check for check in gate.get("checks", []) if check["outcome"] == "fail")
+        return {check.get("measure", "time"): check["ratio"]["value"] for check in failed}
+    found = {}
+    for change in (gate.get("observed") or gate.get("counted") or {}).get("changes", []):
+        measure, ends = measure_of(change["measure"]), (change["before"], change["after"])
+        if change["outcome"] == "fail" or (
+            change["outcome"] == "inconclusive" and measure.is_worse(*ends)
+        ):
+            found[change["measure"]] = measure.times_worse(*ends)
+    return found
 
 
 def _counted_to_3(counted: Data) -> None:

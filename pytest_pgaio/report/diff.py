@@ -9,7 +9,9 @@ from .document import Document, Items, Row, Table
 def document(diff: Diff) -> Document:
     runs = (("old", diff.old), ("new", diff.judged))
     rows = [
-        Row([gate.name, gate.verdict, _figures(gate)], verdict.STYLES.get(gate.verdict, ""))
+        Row(
+            [gate.name, gate_table.word(gate), _figures(gate)], verdict.STYLES.get(gate.verdict, "")
+        )
         for gate in gate_table.worst_first(diff.judged.gates)
     ]
     return [

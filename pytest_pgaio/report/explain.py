@@ -5,14 +5,14 @@ import shlex
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from ..options.values import PLACEHOLDER
 from ..record.counts import Change, Counted
-from ..record.gate import CONTROL, SUBJECT, Check, GateRecord
+from ..record.gate import CONTROL, SUBJECT, Check, Finding, GateRecord
 from ..verdict import wording
 from . import gate_table, sides, text
 from .document import Code, Document, Items, Paragraph, Row, Table
 from .facts import first_line
 
-_UNMET = ("fail", "inconclusive")
 WIDE_INTERVAL = 1.15
 """From this ratio of its ends, an interval says more about the noise than about the bound."""
 
@@ -82,13 +82,21 @@ def counts_table(gate: GateRecord, compared: Counted) -> Table:
 
 
 def _accept_line(gate: GateRecord) -> str:
-    ratios = [f.times_worse for f in gate.findings if f.times_worse and f.outcome in _UNMET]
+    """It names each measure, so that all others stay at their bounds."""
+    unmet = [(f.measure, f.times_worse) for f in gate.findings if f.times_worse and _is_unmet(f)]
     inexcusable = any(f.outcome == "fail" and not f.times_worse for f in gate.findings)
-    if gate.verdict != "fail" or gate.fault or inexcusable or not ratios:
+    if gate.verdict != "fail" or gate.fault or inexcusable or not unmet:
         return ""
     # Half a percent more leaves room for a count that repeats only within its noise.
-    ratio = math.ceil(max(ratios) * 100.5) / 100
-    return f"--pgaio-accept={shlex.quote(f'{gate.name}={ratio:.2f}:REASON')}"
+    limits = ", ".join(
+        f"{wording.label(measure)} {math.ceil(ratio * 100.5) / 100:.2f}".strip()
+        for measure, ratio in dict(sorted(unmet)).items()
+    )
+    return f"--pgaio-accept={shlex.quote(f'{gate.name}={limits}:{PLACEHOLDER}')}"
+
+
+def _is_unmet(finding: Finding) -> bool:
+    return finding.outcome == "fail" or (finding.outcome == "inconclusive" and finding.over_bound)
 
 
 def _grown(compared: Counted) -> list[Change]:

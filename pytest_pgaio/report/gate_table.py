@@ -28,16 +28,20 @@ def table(gates: Iterable[GateRecord]) -> Document:
 def rows(gate: GateRecord) -> list[Row]:
     style = STYLES.get(gate.verdict, "")
     if gate.exact and gate.counted:
-        return [Row([gate.name, *_exact(gate, gate.counted), "", gate.verdict], style)]
+        return [Row([gate.name, *_exact(gate, gate.counted), "", word(gate)], style)]
     made: list[Row] = []
     for check in _comparisons(gate):
-        name, verdict = ("", "") if made else (gate.name, gate.verdict)
+        name, verdict = ("", "") if made else (gate.name, word(gate))
         cells = [name, *_timed(gate, check), verdict]
         bound = check.cleared or check.bound
         made.append(Row(cells, style if check.outcome else "faint", check.ratio, bound))
     subject = gate.sides.get(SUBJECT)
     alone = wording.amount(subject.cost, gate.unit) if subject and not gate.exact else ""
-    return made or [Row([gate.name, "", alone, "", "", "", gate.verdict], style)]
+    return made or [Row([gate.name, "", alone, "", "", "", word(gate)], style)]
+
+
+def word(gate: GateRecord) -> str:
+    return "accepted" if gate.accepted else gate.verdict
 
 
 def worst_first(gates: Iterable[GateRecord]) -> list[GateRecord]:

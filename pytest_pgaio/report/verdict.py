@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..record.gate import Finding
 from ..record.patch import Patch
 from ..record.run_record import RunRecord
 from ..verdict import wording
@@ -76,14 +77,33 @@ def _news(run: RunRecord) -> Iterator[str]:
         yield "the run did not finish"
     if accepted := [gate.name for gate in run.gates if gate.accepted]:
         yield f"accepted: {facts.some(accepted)}"
+    if needless := _needlessly_accepted(run):
+        yield f"acceptance no longer needed: {facts.some(needless)}"
+    exact = [gate for gate in run.gates if gate.exact]
+    at_times = [(g.name, f.text) for g in exact for f in g.findings if _is_over_at_times(f)]
+    if at_times:
+        names = list(dict.fromkeys(name for name, _ in at_times))
+        yield f"over the bound in some runs: {facts.some(names, 1)} ({at_times[0][1]})"
     if faster := [gate.name for gate in run.gates if any(check.gain for check in gate.checks)]:
         yield f"faster than the reference: {facts.some(faster, 1)}"
-    passed = (gate for gate in run.gates if gate.verdict == "pass" and not gate.accepted)
-    exact = (gate.counted.changes for gate in passed if gate.exact and gate.counted)
-    if gains := sum(any(change.gain for change in changes) for changes in exact):
-        yield f"counts improved in {facts.counted(gains, 'gate')}"
+    passed = (gate.counted for gate in exact if gate.verdict == "pass" and not gate.accepted)
+    if moved := sum(any(c.reported for c in counted.changes) for counted in passed if counted):
+        yield f"counts changed in {facts.counted(moved, 'gate')}"
     if run.patch:
         yield patch_sentence(run.patch)
+
+
+def _is_over_at_times(finding: Finding) -> bool:
+    return finding.outcome == "pass" and finding.over_bound
+
+
+def _needlessly_accepted(run: RunRecord) -> list[str]:
+    """One acceptance may name many gates, of any shard, and is needed if one of them needs it."""
+    gates = [gate for gate in run.gates if gate.acceptance and gate.verdict != "skipped"]
+    needed = [gate.acceptance for gate in gates if gate.accepted or gate.verdict != "pass"]
+    if run.shard or run.updating or not run.finished:
+        return []
+    return [gate.name for gate in gates if gate.acceptance not in needed]
 
 
 def _next_steps(run: RunRecord) -> list[str]:
@@ -94,7 +114,7 @@ def _next_steps(run: RunRecord) -> list[str]:
             "look for a case that does."
         ]
     if cause == "blocking gaps":
-        missed = (gap for gate in run.gates for gap in gate.blocking_gaps)
-        causes = dict.fromkeys(gap.partition(wording.RECORD_WITH)[0] for gap in missed)
+        gaps = (gap for gate in run.gates for gap in gate.blocking_gaps)
+        causes = dict.fromkeys(gap.partition(wording.RECORD_WITH)[0] for gap in gaps)
         return [f"It cannot pass until this is put right: {cause}" for cause in causes]
     return []

@@ -219,7 +219,7 @@ class GateRun(Run):
     def _policy(self, gate: str) -> Policy:
         options = self._options
         given = for_gate(options.accept, gate)
-        acceptance = Acceptance(ratio=given[0], reason=given[1]) if given else None
+        acceptance = Acceptance.of(*given) if given else None
         return Policy(options.strict, options.update_baselines, acceptance)
 
     def _terms(self, gate: str) -> Terms:

@@ -25,9 +25,7 @@ class GrowthExperiment(Experiment):
         else:
             seconds = sum(sample.cost for sample in self.sides[SUBJECT].samples)
             text = f"the pool of I/O workers did not grow in {seconds:.0f} s of cold scans"
-            finding = Finding(
-                basis="fixed", outcome="fail", text=text, over_bound=True, times_worse=1
-            )
+            finding = Finding(basis="fixed", outcome="fail", text=text, over_bound=True)
         return Evidence(sides=self.sides, first=self.first, findings=[finding])
 
     def _added(self) -> float:

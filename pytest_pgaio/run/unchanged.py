@@ -38,4 +38,5 @@ def _is_same(gate: GateRecord) -> bool:
     counted = gate.counted
     if gate.verdict != "pass" or not counted or counted.against != REFERENCE:
         return False
-    return not any(change.reported for change in counted.changes)
+    moved = (change.reported or change.outcome == "inconclusive" for change in counted.changes)
+    return not gate.blocking_gaps and not any(moved)

@@ -78,25 +78,30 @@ def counted(
 
 
 def findings(basis: Basis, changes: Sequence[Change]) -> list[Finding]:
-    """One for each measure that is over its bound, or else one for the whole gate."""
-    judged = [change for change in changes if change.outcome]
-    if over := [change for change in judged if _is_over(change)]:
-        first, *others = over
-        brief = (_finding(basis, change, wording.brief_change(change)) for change in others)
-        return [_finding(basis, first, wording.change_sentence(first)), *brief]
-    if not any(change.outcome == "pass" for change in judged):
-        return [Finding(basis=basis, outcome="inconclusive", text="no count repeated")]
-    return [Finding(basis=basis, outcome="pass", text=wording.change_sentence(judged[0]))]
+    """One for each measure with a run over its bound, and one for the gate if none decides it."""
+    passed = [change for change in changes if change.outcome == "pass"]
+    if over := [change for change in changes if change.over_bound]:
+        found = [_finding(basis, over[0], wording.change_sentence(over[0]))]
+        found += [_finding(basis, change, wording.brief_change(change)) for change in over[1:]]
+    elif passed:
+        found = [Finding(basis=basis, outcome="pass", text=wording.change_sentence(passed[0]))]
+    else:
+        found = [Finding(basis=basis, outcome="inconclusive", text="no count repeated")]
+    for change in (change for change in changes if change.worst is not None):
+        name, text = change.measure, wording.brief_change(change)
+        found.append(Finding(basis=basis, outcome="pass", text=text, measure=name, over_bound=True))
+    return found
 
 
 def notes(changes: Sequence[Change]) -> list[str]:
     """What did not decide the gate, and is still worth knowing."""
     found = []
-    for change in (change for change in changes if not _is_over(change)):
+    for change in (change for change in changes if not change.over_bound):
         text = wording.change_sentence(change)
         measure = measure_of(change.measure)
         if change.gain:
-            found.append(f"improved: {text}")
+            # Work that is left undone also counts for less, so a gate praises nothing.
+            found.append(f"changed: {text}")
         elif change.outcome == "inconclusive":
             found.append(f"not judged, since it did not repeat: {text}")
         elif change.outcome and change.reported and measure.loss(change.before, change.after) > 0:
@@ -107,46 +112,58 @@ def notes(changes: Sequence[Change]) -> list[str]:
 
 
 def _change(measure: Measure, old: Runs, new: Runs) -> Change:
-    """A verdict must hold for any run of one side against any run of the other."""
+    """A failure must hold for any run of one side against any run of the other."""
     theirs, ours = _best_first(measure, old), _best_first(measure, new)
     before, after = (values[(len(values) - 1) // 2] for values in (theirs, ours))
-    change = Change(measure=str(measure.name), before=before, after=after, outcome="pass")
-    least_loss, most_loss = measure.loss(theirs[-1], ours[0]), measure.loss(theirs[0], ours[-1])
-    far_worse = [value for value in ours if measure.loss(theirs[-1], value) > FAR]
+    change = Change(measure=str(measure.name), before=before, after=after, outcome=None)
     if not measure.judged or old[0].toolchain != new[0].toolchain:
-        change.outcome = None
-    elif least_loss > 1:
-        change.outcome = "fail"
+        return change
+    bad = [value for value in ours if measure.is_worse(before, value)]
+    far_worse = [value for value in ours if measure.loss(theirs[-1], value) > FAR]
+    if measure.is_worse(theirs[-1], ours[0]):
+        change.outcome, change.over_bound = "fail", True
     elif not measure.raced and len(far_worse) > 1 and _repeated(measure, theirs):
-        change.outcome, change.after = "fail", far_worse[0]
+        change.outcome, change.over_bound, change.after = "fail", True, far_worse[0]
         change.bad_runs = (len(far_worse), len(ours))
-    elif most_loss > 1 and not measure.raced and not _both_repeated(measure, theirs, ours):
-        change.outcome = "inconclusive"
-    if change.outcome:
-        # A gain is worth naming from the size at which the table reports it, whatever the bound.
-        usual = measure_of(measure.name)
-        change.gain = usual.loss(theirs[0], ours[-1]) < -usual.reported
-        grew = usual.loss(theirs[-1], ours[0]) > usual.reported
-        change.reported = change.outcome == "fail" or change.gain or grew
+    elif after in bad or _may_be_worse(measure, theirs, ours):
+        change.outcome, change.over_bound = "inconclusive", after in bad
+        also_bad = sum(measure.is_worse(before, value) for value in theirs)
+        if len(bad) / len(ours) > also_bad / len(theirs) or measure.is_worse(theirs[-1], ours[-1]):
+            change.bad_runs, change.other_bad_runs = (len(bad), len(ours)), also_bad
+            change.worst = None if change.over_bound else ours[-1]
+    else:
+        change.outcome = "pass"
+    if len(ours) > len(new):
+        change.bad_runs = None  # A file does not say how many runs its range is from.
+    # A gain is worth naming from the size at which the table reports it, whatever the bound.
+    usual = measure_of(measure.name)
+    change.gain = usual.loss(theirs[0], ours[-1]) < -usual.reported
+    grew = usual.loss(theirs[-1], ours[0]) > usual.reported
+    change.reported = change.outcome == "fail" or change.gain or grew
     return change
 
 
-def _is_over(change: Change) -> bool:
-    """It failed, or it varies and its typical run is over the bound."""
-    if change.outcome == "inconclusive":
-        return measure_of(change.measure).is_worse(change.before, change.after)
-    return change.outcome == "fail"
+def _may_be_worse(measure: Measure, theirs: Sequence[float], ours: Sequence[float]) -> bool:
+    """A raced count is expected to vary as far as the other side's does."""
+    if measure.raced:
+        return measure.is_worse(theirs[-1], ours[-1])
+    steady = _repeated(measure, theirs) and _repeated(measure, ours)
+    return not steady and measure.is_worse(theirs[0], ours[-1])
 
 
 def _finding(basis: Basis, change: Change, text: str) -> Finding:
+    measure = measure_of(change.measure)
     if change.outcome == "inconclusive":
         text = f"the counts vary from run to run, and reach over the bound: {text}"
+    # Of two like builds that often lose a race, either may lose it more often.
+    lost_by_both = measure.raced and change.other_bad_runs > 1
     return Finding(
         basis=basis,
         outcome=change.outcome,
         text=text,
-        over_bound=True,
-        times_worse=measure_of(change.measure).times_worse(change.before, change.after),
+        measure=change.measure,
+        over_bound=not lost_by_both,
+        times_worse=measure.times_worse(change.before, change.after),
         cause=change.movers[0].function if change.movers else change.measure,
     )
 
@@ -164,10 +181,6 @@ def _best_first(measure: Measure, runs: Runs) -> list[float]:
 
 def _repeated(measure: Measure, values: Sequence[float]) -> bool:
     return measure.repeats(min(values), max(values))
-
-
-def _both_repeated(measure: Measure, theirs: Sequence[float], ours: Sequence[float]) -> bool:
-    return _repeated(measure, theirs) and _repeated(measure, ours)
 
 
 def _nearest(runs: Runs, name: str, total: float) -> Counts:

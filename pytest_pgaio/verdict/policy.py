@@ -86,10 +86,11 @@ def _rule(finding: Finding, evidence: Evidence, policy: Policy) -> tuple[Verdict
     if finding.basis == "elsewhere":
         return "inconclusive", Reason(code="elsewhere", text=text)
     acceptance = policy.acceptance
-    if acceptance and acceptance.covers(finding.times_worse):
+    if acceptance and acceptance.covers(finding.measure, finding.times_worse):
         return "pass", Reason(code="accepted", text=text, detail=acceptance.reason)
-    if acceptance and finding.times_worse and finding.outcome == "fail":
-        text += f", which is past the accepted {acceptance.ratio:g}x"
+    limit = acceptance.limit(finding.measure) if acceptance else None
+    if limit and finding.times_worse and finding.outcome == "fail":
+        text += f", which is past the accepted {limit:g}x"
     busy = policy.noise_counts and evidence.noisy
     if finding.outcome == "fail" and finding.needs_free_cores and busy:
         held_to = "this bound" if finding.basis == "fixed" else "its baseline"
@@ -133,8 +134,8 @@ def _too_little(run: RunRecord) -> Conclusion | None:
         return Conclusion(EXIT_TOO_LITTLE, "nothing decided")
     if run.reference_requested and not any(REFERENCE in gate.sides for gate in run.gates):
         return Conclusion(EXIT_TOO_LITTLE, "no reference")
-    if missed := tuple(gate.name for gate in run.gates if gate.blocking_gaps):
-        return Conclusion(EXIT_TOO_LITTLE, "blocking gaps", missed)
+    if blocked := tuple(gate.name for gate in run.gates if gate.blocking_gaps):
+        return Conclusion(EXIT_TOO_LITTLE, "blocking gaps", blocked)
     if run.patch and run.patch.storage_changed and not run.patch.storage_ran:
         return Conclusion(EXIT_TOO_LITTLE, "patch not run")
     # Exact gates are nearly always decided, and must not mask undecided timed ones.

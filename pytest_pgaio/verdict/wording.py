@@ -113,7 +113,7 @@ def check_sentence(gate: Evidence, check: Check) -> str:
 
 
 def label(measure: str) -> str:
-    return measure.removesuffix(", ms")
+    return measure_of(measure).label
 
 
 def value(measure: str, number: float) -> str:
@@ -137,9 +137,15 @@ def before_and_after(measure: str, before: float, after: float) -> str:
 
 def change_sentence(change: Change, culprits: int = 1) -> str:
     """Such as `+6.6% instructions: f +64,659, called from g (800 -> 1,600 calls)`."""
-    text = before_and_after(change.measure, change.before, change.after)
+    after = change.after if change.worst is None else change.worst
+    text = before_and_after(change.measure, change.before, after)
     if change.bad_runs:
-        text += " in {} runs of {}".format(*change.bad_runs)
+        bad, runs = change.bad_runs
+        text += f" in {bad} run{'s' if bad > 1 else ''} of {runs}"
+    elif change.worst is not None:
+        text += " in some runs"
+    if change.other_bad_runs:
+        text += f", and in {change.other_bad_runs} of the other side's"
     if named := [culprit_sentence(change.measure, one) for one in change.movers[:culprits]]:
         text += f": {'; '.join(named)}"
     return f"{text}; of the changed lines, most at {change.line}" if change.line else text

@@ -97,7 +97,35 @@ def test_an_acceptance_holds_up_to_its_ratio_and_one_without_holds_once(diff, ol
 
 
 def test_a_failure_prints_the_line_that_accepts_it(diff):
-    assert f"--pgaio-accept='{COUNTED}=1.04:REASON'" in diff([counted()], [counted(grown=3)])[1]
+    assert (
+        f"--pgaio-accept='{COUNTED}=instructions 1.04:REASON'"
+        in diff([counted()], [counted(grown=3)])[1]
+    )
+
+
+NO_VALGRIND = errored(counted()) | {
+    "verdict": "skipped",
+    "fault": {"kind": "skipped", "text": "there is no valgrind"},
+}
+NO_CONTRIB = counters() | {"gaps": ["look-ahead needs contrib"]}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fields", "code"),
+    [
+        (counted(), counted(grown=200, toolchain="gcc 14"), {}, 10),
+        (counted(), counted(grown=200), {"subject": {"options": ["-O3"]}}, 10),
+        (counted(), NO_VALGRIND, {}, 10),
+        (NO_VALGRIND, counted(), {}, 10),
+        (counters(buffers_taken=32), NO_CONTRIB, {}, 10),
+        (counted(), NO_VALGRIND, {"unavailable": {"sync": "a sysctl forbids it"}}, 0),
+    ],
+)
+def test_counts_that_could_have_been_compared_and_were_not_are_not_green(
+    diff, old, new, fields, code
+):
+    other = counters() | {"id": "other", "name": "other"}
+    assert diff([old, other], [new, other], **fields)[0] == code
 
 
 def test_a_gate_that_has_vanished_is_named_in_the_last_line(diff):

@@ -149,6 +149,9 @@ def test_the_printed_lines_accept_a_step_and_a_drift(tmp_path, history):
     step_and_slips(tmp_path)
     lines = [line.rpartition(" ")[2] for line in history()[1].splitlines() if "--accepted" in line]
     accepted = tmp_path / "accepted.txt"
+    accepted.write_text(lines[0])
+    assert history("--accepted", accepted)[0] == 4
+    lines = [line.replace("REASON", "it is meant") for line in lines]
     accepted.write_text("\r\n".join(["# Ours", *lines, "", "* @ 1234567 = pruned"]), "utf-8-sig")
     code, text = history("--accepted", accepted)
     assert code == 0

@@ -11,6 +11,7 @@ from records import COMPARISON, DATA, FORMAT_1, FORMAT_2
 
 from pytest_pgaio.history.baselines import read_baselines
 from pytest_pgaio.history.readings import readings
+from pytest_pgaio.record.gate import Acceptance
 from pytest_pgaio.record.run_record import read_figures, read_record
 from pytest_pgaio.report.explain import failure
 from pytest_pgaio.report.render import FORMATS, render
@@ -86,9 +87,10 @@ def test_released_baselines_open_whole(tmp_path, path):
 def test_an_old_acceptance_has_no_ratio_and_an_old_failure_can_be_accepted():
     accepted, failed, _ = read_record(FORMAT_2).gates
     assert accepted.accepted
-    assert accepted.acceptance.model_dump() == {"ratio": None, "reason": "smaller reads are meant"}
+    assert accepted.acceptance == Acceptance(once=True, reason="smaller reads are meant")
     assert failed.acceptance is None
-    assert f"--pgaio-accept='{failed.name}=9.96:REASON'" in failure(failed)
+    limits = "instructions 1.30, system calls 9.96"
+    assert f"--pgaio-accept='{failed.name}={limits}:REASON'" in failure(failed)
 
 
 @pytest.mark.parametrize("path", [FORMAT_1, FORMAT_2], ids=name)

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from records import FORMAT_2
 
+from pytest_pgaio.options.table import parse_options
 from pytest_pgaio.record.counts import Counted, Counts
-from pytest_pgaio.record.gate import Acceptance, Estimate, Fault
+from pytest_pgaio.record.gate import Acceptance, Estimate, Evidence, Fault
 from pytest_pgaio.record.patch import DiffLine, NotRun, Patch
 from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.report import facts, flame, text
@@ -20,7 +21,9 @@ from pytest_pgaio.report.html import RatioAxis
 from pytest_pgaio.report.render import render
 from pytest_pgaio.report.terminal import summary
 from pytest_pgaio.report.verdict import verdict_line
-from pytest_pgaio.verdict.policy import Policy, decide
+from pytest_pgaio.run.task import Label, judged
+from pytest_pgaio.verdict import counts
+from pytest_pgaio.verdict.policy import Policy
 
 FORMS = ["terminal", "text", "markdown", "html"]
 NOT_RUN = [NotRun(file="bufmgr.c", function=f, lines=n) for f, n in (("BufferSync", 88), ("g", 47))]
@@ -58,7 +61,8 @@ def test_the_summary_fits_the_terminal_and_splits_no_figure(red, width, verbose)
     for gate in red.gates:
         gate.sides["reference"].label = "/home/someone/builds/postgresql-master/install/bin"
     lines = [line for line, _ in summary(red, verbose=verbose, width=width)]
-    assert [line for line in lines if len(line) > width] in ([], [verdict_line(red)])
+    too_long = [line for line in lines if len(line) > width and "--pgaio-accept=" not in line]
+    assert too_long in ([], [verdict_line(red)])
     assert any(re.search(r"reference .*1.76x \(1.42 to 2.10\).* 1.10x", line) for line in lines)
     assert not any(re.search(r"^\s*(kB|ms|->|to \d)|(->|\d to)$", line) for line in lines)
 
@@ -141,19 +145,48 @@ def test_failures_with_one_cause_share_one_account_and_each_can_be_accepted(red,
     red.gates = [failed.model_copy(update={"name": f"g{number}"}) for number in range(5)]
     assert cause(failed) == "errstart"
     assert shown(red, form).count("also system calls: pread") == 1
-    assert re.findall(r"(g\d)=9.96:REASON", shown(red, form)) == [g.name for g in red.gates]
-
-
-def test_the_printed_acceptance_passes_the_gate_and_is_named_in_the_verdict(red):
-    gate = red.gates[1]
-    (line,) = (line.strip() for line, _ in summary(red) if "--pgaio-accept" in line)
-    name, ratio = re.fullmatch("--pgaio-accept=(.*)=(.*):REASON", *shlex.split(line)).groups()
-    verdicts = [
-        decide(gate, Policy(acceptance=Acceptance(ratio=share * float(ratio), reason="r"))).verdict
-        for share in (1, 0.98)
+    assert re.findall(r"(g\d)=instructions 1.30, system calls 9.96:REASON", shown(red, form)) == [
+        g.name for g in red.gates
     ]
-    assert (name, verdicts) == (gate.name, ["pass", "fail"])
-    assert f"; accepted: {red.gates[0].name}" in verdict_line(red)
+
+
+def exact_gate(gate, locks, instructions, atomics=1000, accept=()):
+    def side(*totals):
+        names = ("lock acquisitions", "instructions", "atomic operations")
+        return [Counts(totals=dict(zip(names, totals, strict=True)))]
+
+    compared = counts.counted(side(locks, instructions, atomics), side(100, 10**6, 1000), "stored")
+    evidence = Evidence(counted=compared, findings=counts.findings("exact", compared.changes))
+    given = parse_options({"accept": accept}).accept.get(gate)
+    label = Label(gate, gate, "instructions", exact=True)
+    return judged(label, evidence, Policy(acceptance=Acceptance.of(*given) if given else None))
+
+
+@pytest.mark.parametrize(
+    ("later", "verdict"),
+    [
+        ((1300, 1_290_000), "pass"),
+        ((1300, 1_320_000), "fail"),
+        ((1330, 1_290_000), "fail"),
+        ((1300, 1_290_000, 1100), "fail"),
+    ],
+)
+def test_the_printed_acceptance_holds_each_measure_to_its_own_size(red, later, verdict):
+    red.gates = [exact_gate("g", 1300, 1_290_000)]
+    (line,) = (shlex.split(line)[0] for line, _ in summary(red) if "--pgaio-accept" in line)
+    pasted = line.removeprefix("--pgaio-accept=").replace("REASON", "meant")
+    assert exact_gate("g", *later, accept=[pasted]).verdict == verdict
+    assert exact_gate("g", *later, accept=["g=14:a bare ratio is for all"]).verdict == "pass"
+
+
+def test_an_acceptance_is_named_in_its_row_and_when_it_is_no_longer_needed(red):
+    red.gates = [
+        exact_gate("moved", 100, 1_068_000, accept=["moved=1.1:of a family"]),
+        exact_gate("sibling", 100, 10**6, accept=["sibling=1.1:of a family"]),
+        exact_gate("still", 100, 10**6, accept=["still=1.1:long ago"]),
+    ]
+    assert re.search(r"moved .*1.068x instructions 1.02x accepted", shown(red, "terminal"))
+    assert verdict_line(red).endswith("; accepted: moved; acceptance no longer needed: still")
 
 
 def test_the_header_shows_each_moved_bound(red):

@@ -85,7 +85,7 @@ def test_a_change_is_counted_again_and_what_differs_from_itself_is_not_cached(
     gate = counting.gate()
     assert (gate.verdict, len(gate.first)) == (verdict, rounds)
     assert [counting.cached[side] for side in ("subject", "reference")] == cached
-    assert any("improved" in note for note in gate.notes) == (subject[0] == 900)
+    assert any("changed: " in note for note in gate.notes) == (subject[0] == 900)
 
 
 def test_a_single_count_with_nothing_to_agree_with_is_not_cached():
@@ -116,8 +116,8 @@ def test_a_probe_that_could_not_be_taken_is_missed_only_beside_a_reference(count
     [
         ("look-ahead at the first row", [3] * 7, [32] * 7, "fail", 7),
         ("look-ahead at the first row", [3], [5] * 4, "pass", 4),
-        ("look-ahead half-way", [271] * 7, [31, 63, 31, 31, 271], "pass", 5),
-        ("look-ahead half-way", [271, 271, 31], [31, 63, 31, 31], "pass", 4),
+        ("look-ahead half-way", [271] * 7, [31, 63, 31, 31, 271] * 2, "inconclusive", 7),
+        ("look-ahead half-way", [271, 271, 31] * 3, [31, 63, 31, 31] * 2, "inconclusive", 7),
         ("look-ahead half-way", [31, 271], [271] * 4, "pass", 4),
         ("worker share", [1, 0.8, 0.9] * 3, [0, 0.1, 0.3] * 3, "fail", 7),
         ("reads", [100] * 4, [200] * 4, "fail", 4),
@@ -160,4 +160,7 @@ def test_a_timed_gate_knows_whether_the_counts_of_its_code_are_unchanged():
     assert counts_unchanged(timed, [(case, same) for case in cases])
     assert not counts_unchanged(timed, [(case, same) for case in cases[1:]])
     assert not counts_unchanged(timed, [*((case, same) for case in cases), (cases[0], moved)])
+    at_times = same.model_copy(deep=True)
+    at_times.counted.changes[0].outcome = "inconclusive"
+    assert not counts_unchanged(timed, [*((case, same) for case in cases), (cases[0], at_times)])
     assert not counts_unchanged(replace(timed, reference=None), [(case, same) for case in cases])

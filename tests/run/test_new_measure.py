@@ -44,7 +44,7 @@ def test_it_is_judged_stored_accepted_followed_and_compared(project, monkeypatch
         code, text = pgaio(project, command, "old.json", "run.json")
         assert (code, CHANGE in text) == (1, True)
 
-    line = re.search(r"--pgaio-accept='(.*)'", result.text)[1]
+    line = re.search(r"--pgaio-accept='(.*)'", result.text)[1].replace("REASON", "meant")
     assert project.run(f"--pgaio-accept={line}").ret == 0
     assert project.run("--pgaio-accept=sorting=1.5:too little").ret == 1
 

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from pytest_pgaio.record.counts import Counts
 from pytest_pgaio.record.gate import Evidence
 from pytest_pgaio.record.measures import MEASURES
+from pytest_pgaio.report.verdict import verdict_line
 from pytest_pgaio.verdict.blame import part_changes
-from pytest_pgaio.verdict.counts import combined, compare, findings, notes, with_bound
+from pytest_pgaio.verdict.counts import combined, compare, counted, findings, notes, with_bound
 from pytest_pgaio.verdict.policy import Policy, decide
 from pytest_pgaio.verdict.wording import change_sentence
 
@@ -86,12 +87,63 @@ def test_a_count_fails_if_it_is_always_worse_or_often_far_worse(reference, subje
     assert (change.outcome, change.gain) == (outcome, gain)
 
 
+MB = 2**20
+
+
+def judged(name, reference, subject, bound=None):
+    changes = compare(runs(name, *reference), runs(name, *subject), with_bound(bound))
+    evidence = Evidence(findings=findings("build", changes))
+    return decide(evidence, Policy()).verdict, evidence.findings[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "reference", "subject", "bound", "stands"),
+    [
+        ("peak memory", [8 * MB] * 7, [8 * MB] + [80 * MB] * 6, None, True),
+        ("peak memory", [8 * MB] * 6 + [80 * MB], [8 * MB] + [80 * MB] * 6, None, True),
+        ("look-ahead half-way", [271] * 7, [271] + [31] * 6, None, True),
+        ("look-ahead half-way", [271] * 4 + [31] * 3, [271] * 3 + [31] * 4, None, False),
+        ("instructions", [100_000, 100_150], [102_050] * 2, None, True),
+        ("instructions", [100_000] * 3, [100_000, 101_000, 101_000], 1.005, True),
+    ],
+)
+def test_what_is_typically_over_its_bound_never_passes(name, reference, subject, bound, stands):
+    verdict, finding = judged(name, reference, subject, bound)
+    assert (verdict, finding.over_bound) == ("inconclusive", stands)
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad", "text"),
+    [
+        ("reads", 1000, 1100, "reads 1,000 -> 1,100"),
+        ("look-ahead half-way", 271, 31, "look-ahead half-way 271 -> 31"),
+    ],
+)
+def test_the_verdict_names_what_is_over_its_bound_in_some_runs(recorded, name, good, bad, text):
+    old, new = (
+        [Counts(totals={"extends": 9, name: value}) for value in values]
+        for values in ([good] * 7, [good] * 4 + [bad] * 3)
+    )
+    gate = recorded.gates[0]
+    gate.findings = findings("build", compare(old, new))
+    gate.verdict = decide(gate, Policy()).verdict
+    assert gate.verdict == "pass"
+    assert f"some runs: {gate.name} ({text} in 3 runs of 7)" in verdict_line(recorded)
+
+
+def test_fewer_instructions_are_a_change_and_get_no_praise(recorded):
+    gate = recorded.gates[0]
+    gate.verdict, gate.counted = "pass", counted(totals(90_000), totals(), "reference")
+    assert notes(gate.counted.changes) == ["changed: -10.0% instructions"]
+    assert "; counts changed in 1 gate" in verdict_line(recorded)
+
+
 def test_a_count_that_is_only_often_worse_says_how_often():
     (change,) = compare(runs("reads", *[1028] * 7), runs("reads", *[1028, 16_394, 16_394] * 2))
     assert change_sentence(change) == "reads 1,028 -> 16,394 in 4 runs of 6"
 
 
-@pytest.mark.parametrize(("dirty", "note"), [(2000, "improved: "), (16_000, "no gain, since")])
+@pytest.mark.parametrize(("dirty", "note"), [(2000, "changed: "), (16_000, "no gain, since")])
 def test_writes_that_were_only_put_off_are_no_gain(dirty, note):
     old = Counts(totals={"writes": 644, "buffers left dirty": 2000})
     new = Counts(totals={"writes": 12, "buffers left dirty": dirty})
@@ -118,6 +170,12 @@ def test_worse_counts_never_turn_a_failure_into_a_pass(row, reference, subject, 
 
     worse = [value + step if row.more_is_worse else max(0, value - step) for value in subject]
     assert verdict(subject) != "fail" or verdict(worse) == "fail"
+
+
+@given(st.sampled_from(JUDGED), VALUES, VALUES)
+def test_a_pass_means_that_the_typical_run_is_within_its_bound(row, reference, subject):
+    (change,) = compare(runs(row.name, *reference), runs(row.name, *subject))
+    assert change.outcome != "pass" or not row.is_worse(change.before, change.after)
 
 
 @pytest.mark.parametrize(("scan", "named"), [(1004, 0), (1006, 1), (996, 0), (994, 1)])

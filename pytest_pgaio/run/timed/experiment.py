@@ -161,6 +161,7 @@ def _finding(case: GateCase, evidence: Evidence, check: Check) -> Finding:
         basis=check.kind,
         outcome=check.outcome,
         text=wording.check_sentence(evidence, check),
+        measure=check.measure,
         over_bound=check.bound is not None and check.ratio.value > check.bound,
         times_worse=check.ratio.value if acceptable else None,
         needs_free_cores=remembered or (check.kind == "fixed" and _needs_a_second_core(case)),
