@@ -50,7 +50,7 @@ class CountResult:
     files: dict[str, str] = field(default_factory=dict)
     """callgrind's own files, by name."""
     sample: Sample | None = None
-    lacking: list[str] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
     """A sentence for each probe that suited the workload and could not be taken."""
 
 

@@ -20,27 +20,27 @@ from .table import PROBES
 def observe(host: Host, variant: Variant) -> CountResult:
     """On a new server, and for a workload that writes on a new copy of the data."""
     figures: dict[str, float | Mapping[str, int]] = {}
-    lacking: list[str] = []
+    gaps: list[str] = []
     quiet = writes.QUIET if variant.workload.writes or variant.workload.may_write else {}
     probes = [probe for probe in PROBES if probe.suits(variant.workload)]
     with ExitStack() as stack:
         env = dict(variant.env)
         for probe in probes:
             env |= stack.enter_context(probe.serving())
-        run, defaults = partial(_run, probes, figures, lacking), {**quiet, **variant.defaults}
+        run, defaults = partial(_run, probes, figures, gaps), {**quiet, **variant.defaults}
         probed = replace(variant, defaults=defaults, timed=False, probe=run, env=env)
         ((sample, settings, _),) = host.sample([probed])
     figures |= _reported(sample)
     counts = Counts()
     exact = (name for name, row in MEASURES.items() if row.exact)
     add_figures(counts, {name: figures[name] for name in exact if name in figures})
-    return CountResult(counts, sample.answer, settings, sample=sample, lacking=lacking)
+    return CountResult(counts, sample.answer, settings, sample=sample, gaps=gaps)
 
 
 def _run(
     probes: list[Probe],
     figures: dict[str, float | Mapping[str, int]],
-    lacking: list[str],
+    gaps: list[str],
     workload: Workload,
     server: Server,
 ) -> Sample:
@@ -49,13 +49,13 @@ def _run(
         try:
             started.append((probe, probe.before(workload, server)))
         except Unavailable as cause:
-            lacking.append(probe.lack(cause))
+            gaps.append(probe.lack(cause))
     sample = workload.run(server)
     for probe, before in started:
         try:
             figures |= _since(before, probe.take(workload, server))
         except Unavailable as cause:
-            lacking.append(probe.lack(cause))
+            gaps.append(probe.lack(cause))
     return sample
 
 

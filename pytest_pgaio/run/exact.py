@@ -36,7 +36,7 @@ class ExactExperiment(Experiment):
         super().__init__(case.host, case.variants(timed=False), case.answers)
         self.case = case
         self.runs: dict[str, list[Counts]] = {name: [] for name in self.variants}
-        self._lacking: dict[str, None] = {}
+        self._gaps: dict[str, None] = {}
         self._changes: list[Change] = []
 
     @abstractmethod
@@ -59,7 +59,7 @@ class ExactExperiment(Experiment):
             result = self.count(variant, len(self.runs[name]))
             self.note(variant, result.answer, result.settings, result.sample)
             self.runs[name].append(result.counts)
-            self._lacking |= dict.fromkeys(result.lacking)
+            self._gaps |= dict.fromkeys(result.gaps)
         self.first.append(wanted[0])
         self._changes = judge.compare(
             self._other_side()[1], self.runs[SUBJECT], self.moved_bounds()
@@ -69,7 +69,7 @@ class ExactExperiment(Experiment):
         against, theirs = self._other_side()
         counted = judge.counted(self.runs[SUBJECT], theirs, against, self.moved_bounds())
         self.explain(counted)
-        unchecked = [*self._lacking, *self._toolchain_gap()]
+        unchecked = [*self._gaps, *self._toolchain_gap()]
         evidence = Evidence(
             sides=self.sides,
             first=self.first,

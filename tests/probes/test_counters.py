@@ -87,7 +87,7 @@ def test_without_contrib_the_reads_are_counted_and_the_rest_is_named(hosts, monk
     result = observe(hosts.local, arm(hosts, api.Scan()))
     assert result.counts.totals["reads"] > 100
     for measure in ("buffers taken", "memory growth", "look-ahead half-way"):
-        (sentence,) = (sentence for sentence in result.lacking if measure in sentence)
+        (sentence,) = (sentence for sentence in result.gaps if measure in sentence)
         assert sentence.endswith("install PostgreSQL's contrib")
 
 

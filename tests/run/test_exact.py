@@ -16,14 +16,14 @@ from pytest_pgaio.system.errors import Unavailable
 PATH = CODE_PATHS["seq-wide-hot"]
 
 
-def result(counts, settings=None, lacking=()):
+def result(counts, settings=None, gaps=()):
     return CountResult(
         counts=counts,
         answer=None,
         settings=settings or {},
         files={},
         sample=None,
-        lacking=list(lacking),
+        gaps=list(gaps),
     )
 
 
@@ -105,10 +105,10 @@ def test_instructions_that_were_not_compared_with_the_reference_are_missed():
 
 
 def test_a_probe_that_could_not_be_taken_is_missed_only_beside_a_reference(counter_gate):
-    lacking = ["look-ahead needs contrib"]
-    assert counter_gate("reads", [9] * 4, [9], lacking=lacking).blocking_gaps == lacking
-    alone = counter_gate("reads", [9] * 4, stored={"reads": 9}, lacking=lacking)
-    assert (alone.gaps, alone.blocking_gaps) == (lacking, [])
+    gaps = ["look-ahead needs contrib"]
+    assert counter_gate("reads", [9] * 4, [9], gaps=gaps).blocking_gaps == gaps
+    alone = counter_gate("reads", [9] * 4, stored={"reads": 9}, gaps=gaps)
+    assert (alone.gaps, alone.blocking_gaps) == (gaps, [])
 
 
 @pytest.mark.parametrize(
