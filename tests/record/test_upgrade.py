@@ -2,22 +2,25 @@
 
 import json
 from contextlib import suppress
+from functools import partial
 
 import pytest
 from helpers import ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from records import COMPARISON, DATA, FORMAT_1, FORMAT_2
+from records import COMPARISON, DATA, FORMAT_1, FORMAT_2, FORMAT_3
 
 from pytest_pgaio.history.baselines import read_baselines
 from pytest_pgaio.history.readings import readings
 from pytest_pgaio.record.gate import Acceptance
-from pytest_pgaio.record.run_record import read_figures, read_record
+from pytest_pgaio.record.run_record import RunRecord, read_figures, read_record
+from pytest_pgaio.record.upgrade import upgrade_record
 from pytest_pgaio.report.explain import failure
 from pytest_pgaio.report.render import FORMATS, render
 from pytest_pgaio.system.errors import PgaioError
+from pytest_pgaio.verdict.policy import Policy, decide
 
-RECORDS = [FORMAT_1, FORMAT_2, COMPARISON]
+RECORDS = [FORMAT_1, FORMAT_2, FORMAT_3, COMPARISON]
 BASELINES = sorted(DATA.glob("baselines-*.json"))
 # Keys that format 3 holds in another place or form. The tests below follow each of them.
 MOVED = {"format", "steady_counters", "calls", "system_calls_in", "prefaulted", "acceptable"}
@@ -30,12 +33,12 @@ def name(path):
     return path.name
 
 
-def holds(new, old):
+def holds(new, old, moved=MOVED):
     if isinstance(old, dict):
-        kept = {RENAMED.get(key, key): value for key, value in old.items() if key not in MOVED}
-        return all(holds(new[key], value) for key, value in kept.items())
+        kept = {RENAMED.get(key, key): value for key, value in old.items() if key not in moved}
+        return all(holds(new.get(key), value, moved) for key, value in kept.items())
     if isinstance(old, list):
-        return len(new) == len(old) and all(map(holds, new, old))
+        return len(new) == len(old) and all(map(partial(holds, moved=moved), new, old))
     return new == old
 
 
@@ -52,8 +55,8 @@ def holds_counts(new, old):
 @pytest.mark.parametrize("path", RECORDS, ids=name)
 def test_a_released_record_opens_whole_and_gives_every_report(tmp_path, path):
     old, run = json.loads(path.read_text()), read_record(path)
-    assert holds(run.model_dump(mode="json"), old)
-    for gate, was in zip(run.gates, old["gates"], strict=True):
+    assert holds(run.model_dump(mode="json"), old, MOVED if old["format"] < 3 else {"format"})
+    for gate, was in zip(run.gates, old["gates"], strict=True) if old["format"] < 3 else ():
         assert gate.testbed.startswith(was.get("testbed", ""))
         if was.get("steady_counters"):
             assert gate.counted.subject.steady().totals == was["steady_counters"]
@@ -93,7 +96,7 @@ def test_an_old_acceptance_has_no_ratio_and_an_old_failure_can_be_accepted():
     assert f"--pgaio-accept='{failed.name}={limits}:REASON'" in failure(failed)
 
 
-@pytest.mark.parametrize("path", [FORMAT_1, FORMAT_2], ids=name)
+@pytest.mark.parametrize("path", [FORMAT_1, FORMAT_2, FORMAT_3], ids=name)
 def test_the_quick_reader_gives_the_same_figures(path):
     whole, brief = (
         [list(readings(run, gate)) for gate in run.gates]
@@ -101,6 +104,33 @@ def test_the_quick_reader_gives_the_same_figures(path):
     )
     assert whole == brief
     assert all(whole)
+
+
+MEASURE = st.sampled_from(["instructions", "system calls", "lock acquisitions", "flushes"])
+
+
+@settings(max_examples=40)
+@given(
+    st.dictionaries(MEASURE, st.floats(1.2, 50), min_size=1),
+    st.none() | st.floats(1, 60),
+    st.lists(st.text(min_size=1), max_size=2),
+)
+def test_a_failure_of_format_3_keeps_its_measures_its_gaps_and_its_acceptance(grown, ratio, gaps):
+    data = json.loads(FORMAT_3.read_text())
+    was = next(gate for gate in data["gates"] if gate["kind"] == "instructions")
+    was["counted"]["changes"] = [
+        {"measure": measure, "before": 1000, "after": 1000 * times, "outcome": "fail"}
+        for measure, times in grown.items()
+    ]
+    was["findings"] = [was["findings"][0] | {"times_worse": times} for times in grown.values()]
+    was |= {"missed": gaps, "acceptance": {"ratio": ratio, "reason": "meant"}}
+    run = RunRecord.model_validate(upgrade_record(data | {"gates": [was]}))
+    (gate,) = run.gates
+    assert {one.measure: one.times_worse for one in gate.findings} == pytest.approx(grown)
+    assert gate.blocking_gaps == gaps
+    covered = ratio is None or ratio >= max(one.times_worse for one in gate.findings)
+    assert (decide(gate, Policy(acceptance=gate.acceptance)).verdict == "pass") == covered
+    assert RunRecord.model_validate(upgrade_record(json.loads(run.model_dump_json()))) == run
 
 
 def places(value):

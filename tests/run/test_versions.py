@@ -11,11 +11,13 @@ from simulation import BUILD, OTHER_BUILD, Machine, run_gate
 import pytest_pgaio as api
 from pytest_pgaio.builds.build import Build
 from pytest_pgaio.hosts.host import Taken
+from pytest_pgaio.record.gate import Acceptance
 from pytest_pgaio.run.stored import StoredBaselines
 from pytest_pgaio.run.timed.straddle import Reads, straddle
 from pytest_pgaio.servers import local, statistics
 from pytest_pgaio.servers.settings import Setup, configuration, read_back
 from pytest_pgaio.system.errors import Unavailable, Undecided
+from pytest_pgaio.verdict.policy import Policy, decide
 
 
 def resize_pool(server, workers):
@@ -139,6 +141,7 @@ def test_a_pool_that_never_grows_fails_without_any_baseline(added, verdict):
     samples = (api.Sample(cost=1, metrics={"I/O workers added": n}) for n in added)
     gate = run_gate(Machine(lambda _: next(samples)), BUILD, api.PoolGrowth())
     assert (gate.verdict, len(gate.first), gate.gaps) == (verdict, len(added), [])
+    assert decide(gate, Policy(acceptance=Acceptance(ratio=100, reason="r"))).verdict == verdict
 
 
 def test_a_major_version_without_shipped_baselines_is_named(cache, stock, tmp_path):
