@@ -1,0 +1,22 @@
+"""Runs the tests two at a time, and then those that must be alone. Arguments go to pytest."""
+
+import subprocess
+import sys
+
+STAGES = (["-m", "not alone", "--numprocesses=2", "--dist=loadfile"], ["-m", "alone"])
+NO_TESTS = 5
+
+
+def run(arguments, call=subprocess.call):
+    """Arguments such as -k may leave one of the stages without a test."""
+    result = NO_TESTS
+    for stage in STAGES:
+        code = call([sys.executable, "-m", "pytest", "tests", *stage, *arguments])
+        if code not in (0, NO_TESTS):
+            return code
+        result = min(result, code)
+    return result
+
+
+if __name__ == "__main__":
+    sys.exit(run(sys.argv[1:]))
