@@ -6,10 +6,10 @@ from datetime import datetime
 
 from ..builds.build import load
 from ..history.baselines import named_builds
-from ..report.text import aligned
+from ..report.document import Row, Table
 from ..system import manifest
 from ..system.cache import Cache, CacheEntry, is_serving
-from .common import say
+from .common import say, show
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +30,8 @@ def run(given: argparse.Namespace) -> int:
             for entry in cache.prune(given.keep * 2**20, named, kept=True):
                 say(f"removed {entry.path.relative_to(cache.root)}")
         entries = cache.entries()
-        say("\n".join(aligned([_row(entry, entry.path.name in named) for entry in entries])))
+        rows = [Row(_row(entry, entry.path.name in named)) for entry in entries]
+        show([Table(["entry", "size", "used", ""], rows)])
         total = sum(entry.size for entry in entries) // 2**20
         say(f"{total:,} MB in {cache.root}; the limit is {cache.limit // 2**20:,} MB")
     return 0
@@ -49,6 +50,6 @@ def _row(entry: CacheEntry, named: bool) -> list[str]:
     return [
         f"{entry.path.parent.name}/{entry.path.name}",
         f"{entry.size // 2**20:,} MB",
-        f"used {datetime.fromtimestamp(entry.used):%Y-%m-%d}",
+        f"{datetime.fromtimestamp(entry.used):%Y-%m-%d}",
         ", ".join(remarks),
     ]

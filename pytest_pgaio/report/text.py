@@ -3,15 +3,21 @@
 import re
 import shlex
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from collections.abc import Iterable, Iterator
 
-from .document import Block, Code, Details, Heading, Items, Paragraph, Style, Table
+import rich.table
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from .document import Block, Code, Details, Heading, Items, Paragraph, Row, Style, Table
 
 MAIL_WIDTH = 72
 ANY_WIDTH = 100_000
 GAP = "  "
 LEAST_INDENT = 2
+_GLUE, _ROW = "\ue000", "\ue001"
+"""These stand for a space that is never broken, and for the start of a row."""
 
 Line = tuple[str, Style]
 
@@ -21,7 +27,7 @@ _UNBROKEN = re.compile(r"\d (?:[mu]?s|[kMG]?B|tps)\b|(?<=\d) to (?=[-+\d])| -> |
 
 def printable(text: str) -> str:
     """Names and log lines must not steer a terminal, or pass for a CI runner's commands."""
-    text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
+    text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\ue001]", "?", text)
     return re.sub(r"(?m)^(\s*)::", r"\1: :", text).replace("##[", "# #[")
 
 
@@ -49,16 +55,19 @@ def wrap(text: str, width: int = MAIL_WIDTH, first: str = "", rest: str = GAP) -
     """`first` and `rest` start the first line and all others."""
     found: list[str] = []
     for line in printable(text).split("\n"):
-        glued = _UNBROKEN.sub(lambda match: match[0].replace(" ", "\0"), line)
         start = rest if found else first
         wrapper = textwrap.TextWrapper(width, start, rest, break_on_hyphens=False)
-        found += wrapper.wrap(glued) or [""]
-    return [printable(line.replace("\0", " ")) for line in found]
+        found += wrapper.wrap(_glued(line)) or [""]
+    return [printable(line.replace(_GLUE, " ")) for line in found]
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = _widths(rows)
-    return [GAP.join(map(str.ljust, row, widths)).rstrip() for row in rows]
+def width_of(table: Table) -> int:
+    """What it takes if nothing is wrapped."""
+    return max(cell_len(line.rstrip()) for line, _ in _laid_out(table, ANY_WIDTH))
+
+
+def _glued(text: str) -> str:
+    return _UNBROKEN.sub(lambda match: match[0].replace(" ", _GLUE), text)
 
 
 def _stand_apart(first: Block, second: Block) -> bool:
@@ -94,36 +103,37 @@ def _block(block: Block, width: int) -> Iterator[Line]:
 
 def _table(table: Table, width: int) -> Iterator[Line]:
     for dropped in table.optional:
-        if _length(_widths(_cells(table))) > width:
+        if width_of(table) > width:
             table = table.keeping(lambda name, _: name != dropped)  # noqa: B023
-    rows = _cells(table)
-    first, *others = _widths(rows)
-    while _length([LEAST_INDENT, *others]) > width and max(others, default=0) > 1:
-        others[others.index(max(others))] -= 1
-    first = min(first, width - _length([0, *others]))
-    styles: list[Style] = ["faint", *(row.style for row in table.rows)]
-    for (name, *cells), style in zip(rows, styles, strict=True):
-        # A name that is too long for its column gets a line to itself.
-        if len(name) > first:
-            yield from ((line, style) for line in wrap(name, width))
-            name = ""
-        wrapped = [wrap(cell, most, rest="") for cell, most in zip(cells, others, strict=True)]
-        for parts in zip_longest([name], *wrapped, fillvalue=""):
-            if any(parts):
-                yield GAP.join(map(str.ljust, parts, [first, *others])), style
+    names = [table.heading[0], *(row.cells[0] for row in table.rows)]
+    beside = width_of(table) - max(cell_len(_cell(name)) for name in names)
+    return _laid_out(table, width, longest_name=max(LEAST_INDENT, width - beside))
 
 
-def _cells(table: Table) -> list[list[str]]:
-    rows = [table.heading, *(row.cells for row in table.rows)]
-    return [[" ".join(printable(cell).split()) for cell in row] for row in rows]
+def _laid_out(table: Table, width: int, longest_name: int = ANY_WIDTH) -> Iterator[Line]:
+    """A name that is too long for the first column gets a line to itself, and so stays whole."""
+    rows = [Row(table.heading, "faint"), *table.rows]
+    grid = rich.table.Table.grid(padding=(0, len(GAP), 0, 0))
+    grid.add_column(no_wrap=True)
+    grid.add_column(no_wrap=True, min_width=LEAST_INDENT)
+    for _ in table.heading[1:]:
+        grid.add_column(overflow="fold")
+    for row in rows:
+        name, *cells = map(_cell, row.cells)
+        grid.add_row(*map(Text, [_ROW, name if cell_len(name) <= longest_name else "", *cells]))
+    margin, coming, style = len(_ROW + GAP), iter(rows), rows[0].style
+    for segments in Console(width=width + margin).render_lines(grid, pad=False):
+        line = "".join(segment.text for segment in segments)
+        if line.startswith(_ROW):
+            style = (row := next(coming)).style
+            if cell_len(_cell(row.cells[0])) > longest_name:
+                yield from ((part, style) for part in wrap(row.cells[0], width))
+        if line[margin:].strip():
+            yield line[margin:].replace(_GLUE, " "), style
 
 
-def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
-    return [max(map(len, column)) for column in zip(*rows, strict=True)]
-
-
-def _length(widths: Sequence[int]) -> int:
-    return sum(widths) + len(GAP) * (len(widths) - 1)
+def _cell(text: str) -> str:
+    return _glued(" ".join(printable(text).split()))
 
 
 def _pasteable(command: str, width: int) -> list[str]:

@@ -11,7 +11,7 @@ from ...verdict import wording
 from ...verdict.precision import Finding
 from ..document import Details, Document, Heading, Items, Row, Table
 from ..facts import counted
-from ..text import MAIL_WIDTH, aligned
+from ..text import MAIL_WIDTH, width_of
 from . import cell, charts
 from .results import Result, cell_of, compared, label, other_measures, results, title
 
@@ -79,7 +79,7 @@ def _times(gates: list[GateRecord], comparison: Comparison) -> Table:
 def _table(axes: list[str], others: list[str], rows: list[Row]) -> Table:
     """Where a column for each axis would not fit a mail, all axes share the first."""
     table, count = Table([*axes, *others], rows), len(axes)
-    if max(map(len, aligned([table.heading, *(row.cells for row in rows)]))) <= MAIL_WIDTH:
+    if width_of(table) <= MAIL_WIDTH:
         return table
     joined = [
         replace(row, cells=[", ".join(filter(None, row.cells[:count])), *row.cells[count:]])
