@@ -98,7 +98,7 @@ def look_closer(tree: Path, scripts: Sequence[Path]) -> None:
         checkout = Checkout.at(tree)
         old, new = (compile_tree(cache, checkout, at) for at in ("HEAD", None))
         started = time.monotonic()
-        lines = len(find_changes(cache, new, old, checkout).places)
+        lines = len(find_changes(cache, new, old).places)
         print(f"    finding its {lines} changed lines takes {time.monotonic() - started:.1f} s")
         for script in scripts:
             for side, build in (("before", old), ("after", new)):

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from ..record.build import BuildInfo
 from ..system.cache import Cache
 from ..system.errors import PgaioError
 from ..system.process import run
+from .trees import Tree
 
 PROGRAMS = ("postgres", "initdb", "pg_ctl", "pg_config", "pg_controldata", "pg_resetwal", "pgbench")
 OLDEST_SUBJECT = 18
@@ -25,6 +26,8 @@ UNUSED = shutil.ignore_patterns("*.a", "bitcode", "pgxs", "doc", "man", "locale"
 class Build:
     bindir: Path
     info: BuildInfo
+    tree: Tree | None = None
+    """Its source, if it was compiled for this run."""
 
     @cached_property
     def paths(self) -> dict[str, str]:
@@ -46,7 +49,7 @@ class Build:
         return any(Path(self.paths["PKGLIBDIR"]).glob(f"{name}.*"))
 
     def with_info(self, **changes: object) -> "Build":
-        return Build(self.bindir, self.info.model_copy(update=changes))
+        return replace(self, info=self.info.model_copy(update=changes))
 
 
 def ask(bindir: Path, name: str, settings: Mapping[str, str] | None = None) -> str:

@@ -11,6 +11,8 @@ from ..system.process import run
 _BASE_BRANCH = re.compile(r"refs/(heads|remotes/[^/]+)/(master|REL_[0-9_]+_STABLE)")
 CLOCK_SKEW = 24 * 3600
 """How much older than its parent a commit on a base branch may claim to be, in seconds."""
+LONGEST_BRANCH = 1000
+"""In commits."""
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,14 @@ class Checkout:
         except PgaioError:
             raise PgaioError(f"{self.path} has no revision {revision!r}") from None
 
-    def sample_setting(self, name: str) -> str | None:
-        """A setting's default, as the working tree's postgresql.conf.sample gives it."""
-        sample = self.path / "src/backend/utils/misc/postgresql.conf.sample"
-        text = sample.read_text(errors="replace") if sample.is_file() else ""
-        found = re.search(rf"^#{name} = (\w+)", text, re.MULTILINE)
-        return found[1] if found else None
+    def configuration(self, pattern: str) -> list[tuple[str, str]]:
+        """The repository's own keys that match, each with its value."""
+        rows = (row.partition("\n") for row in self.git("config", "--local", "-lz").split("\0"))
+        return [(key, value) for key, _, value in rows if re.search(pattern, key)]
+
+    def is_ancestor(self, commit: str, of: str) -> bool:
+        # Asked by name, a partial clone would try to fetch a commit that it lacks.
+        return commit in self.git("rev-list", f"--max-count={LONGEST_BRANCH}", of).split()
 
     def branch(self) -> str | None:
         return self.git("branch", "--show-current") or None
@@ -58,10 +62,12 @@ class Checkout:
         return None if self.is_shallow() else int(self.git("rev-list", "--count", commit))
 
     def base_branches(self) -> list[str]:
-        """master and the stable branches, but not this branch's remote, which holds its patch."""
+        """master and the stable branches. On one of them, its remotes stand for it."""
         refs = self.git("for-each-ref", "--format=%(refname)").splitlines()
-        matches, branch = filter(None, map(_BASE_BRANCH.fullmatch, refs)), self.branch()
-        return [match[0] for match in matches if match[1] == "heads" or match[2] != branch]
+        matches, branch = list(filter(None, map(_BASE_BRANCH.fullmatch, refs))), self.branch()
+        has_remote = any(match[1] != "heads" and match[2] == branch for match in matches)
+        own = f"refs/heads/{branch}" if has_remote else None
+        return [match[0] for match in matches if match[0] != own]
 
     def merge_base(self, refs: list[str]) -> tuple[str, str]:
         """The nearest merge base with any of `refs`, and that ref's name."""

@@ -13,11 +13,10 @@ from ..system.cache import Cache
 from ..system.errors import PgaioError
 from ..system.process import run
 from .build import OLDEST_REFERENCE, OLDEST_SUBJECT, Build, identify
-from .checkout import Checkout
 from .conda import provision
 from .keep import keep
-from .series import build_series
-from .source import compile_tree
+from .meson import check_meson
+from .sides import Source
 
 LONGEST_NAME = 16
 _RELEASE = re.compile(r"[0-9]{1,2}(\.[0-9]+)?")
@@ -39,18 +38,20 @@ class Choice:
         return self.build.info.name or self.build.info.digest[:8]
 
 
-def subject_build(cache: Cache, options: Options) -> Build:
+def source_of(cache: Cache, options: Options) -> Source | None:
+    if not options.source:
+        return None
+    return Source(cache, options.source, options.patches, options.base, options.meson)
+
+
+def subject_build(cache: Cache, options: Options, source: Source | None = None) -> Build:
     others = [options.reference] if options.reference else []
     if options.bindir:
         return _installation(cache, options.bindir, others, OLDEST_SUBJECT)
-    if options.source:
-        build = _working_tree(cache, options.source)
-        if build.info.major < OLDEST_SUBJECT:
-            raise PgaioError(
-                f"{options.source} holds PostgreSQL {build.info.version}; "
-                f"expected {OLDEST_SUBJECT} or newer"
-            )
-        return build
+    if source:
+        info = (build := source.build(source.patched)).info
+        name = "working tree" if info.modified else info.branch or "HEAD"
+        return build.with_info(name="patched" if source.series else _shortened(name))
     with suppress(PgaioError):
         if bindir := installed_bindir():
             identify(bindir, OLDEST_SUBJECT)
@@ -59,16 +60,22 @@ def subject_build(cache: Cache, options: Options) -> Build:
     return build.with_info(name=build.info.version)
 
 
-def check_source(options: Options) -> None:
-    """Refuse, before anything is built, a checkout that has nothing to compare with."""
-    assert options.source
-    checkout, word = Checkout.at(options.source), options.reference
+def check_source(source: Source, options: Options) -> None:
+    """Refuse, before anything is built, a source that has nothing to compare with."""
+    word, major = options.reference, source.patched.major
+    check_meson(source.meson, [source.patched])
+    if 0 < major < OLDEST_SUBJECT:
+        raise PgaioError(
+            f"{source.path} holds PostgreSQL {major}; expected {OLDEST_SUBJECT} or newer"
+        )
     if word is None and not options.update_baselines:
-        checkout.merge_base(checkout.base_branches())
-    elif word and word != "none":
-        is_installed = _RELEASE.fullmatch(word) or Path(word, "postgres").expanduser().is_file()
-        if not is_installed:
-            checkout.commit(word)
+        _ = source.unpatched
+    elif word and word != "none" and not _is_installed(word):
+        source.checkout.commit(word)
+
+
+def _is_installed(word: str) -> bool:
+    return bool(_RELEASE.fullmatch(word)) or Path(word, "postgres").expanduser().is_file()
 
 
 def installed_bindir() -> Path | None:
@@ -76,47 +83,54 @@ def installed_bindir() -> Path | None:
     return Path(run([program, "--bindir"]).strip()) if program else None
 
 
-def reference_build(cache: Cache, options: Options, subject: Build) -> Build | None:
+def reference_build(
+    cache: Cache, options: Options, subject: Build, source: Source | None = None
+) -> Build | None:
     """The build that the options name or imply. A baseline may supply one where they do not."""
     if options.reference == "none":
         return None
     if options.reference is None:
-        if not options.source or options.update_baselines:
+        if not source or options.update_baselines:
             return None
-        remedy = "name another build with --pgaio-reference, or give --pgaio-reference=none"
-        return _merge_base(cache, options.source, subject, remedy)
+        return source.base_build("base" if source.series or source.base else "merge base")
     others = [str(options.bindir)] if options.bindir else []
     flags = ("--pgaio-reference", "--pgaio-source")
-    build = _build_for(cache, options.reference, options.source, others, flags)
+    build = _build_for(cache, options.reference, source, others, flags)
     if build.info.name and build.info.name == subject.info.name:
         return build.with_info(name=f"{build.info.name} #2")
     return build
 
 
 def choose_builds(
-    cache: Cache, words: Sequence[str], source: Path | None, patches: Sequence[Path] = ()
+    cache: Cache, words: Sequence[str], source: Source | None, *, steps: bool = True
 ) -> list[Choice]:
-    """The builds of --build, --source and --patches. All others are compared with the first."""
-    if patches and not source:
-        raise PgaioError("--patches needs --source, the PostgreSQL source to apply them to")
+    """The builds of --build, --source and --patches. All others are compared with the first.
+
+    Without `steps`, a series is built only as a whole.
+    """
+    series = source.series if source else None
+    if source and source.meson:
+        revisions = [word for word in words if not _is_installed(word)]
+        several = len(words) > 1 and revisions and not series
+        check_meson(source.meson, map(source.revision, revisions) if several else [source.patched])
     choices = []
     for word in words:
         build = _build_for(cache, word, source, words, ("--build", "--source"))
         choices.append(Choice(build, word if build.info.origin == "installed" else ""))
     several_with_a_revision = len(words) > 1 and any(c.build.info.commit for c in choices)
-    if source and patches:
-        base, *steps = build_series(cache, source, patches)
-        choices.append(Choice(base.build.with_info(name="base"), base.title))
-        for number, step in enumerate(steps, 1):
-            build = step.build.with_info(name=f"patch {number}")
-            choices.append(Choice(build, step.title, follows=len(choices) - 1))
+    if source and series:
+        choices.append(Choice(source.base_build("base"), series.record.base_title))
+        for number, tree in enumerate(series.steps, 1):
+            if steps or tree is series.steps[-1]:
+                build = source.build(tree).with_info(name=f"patch {number}")
+                choices.append(Choice(build, series.record.patches[number - 1], len(choices) - 1))
     elif source and not several_with_a_revision:
-        tree = _working_tree(cache, source)
         if not words:
-            build = _merge_base(cache, source, tree, "name another build with --build")
-            title = f"the merge base with {build.info.branch}"
-            choices.append(Choice(build.with_info(name="base"), title))
-        choices.append(Choice(tree.with_info(name="working tree"), str(source)))
+            build = source.base_build("base")
+            title = source.base or f"the merge base with {build.info.branch}"
+            choices.append(Choice(build, title))
+        build = source.build(source.patched).with_info(name="working tree")
+        choices.append(Choice(build, str(source.path)))
     return _told_apart(choices)
 
 
@@ -151,7 +165,7 @@ def _told_apart(choices: Sequence[Choice]) -> list[Choice]:
 
 
 def _build_for(
-    cache: Cache, word: str, source: Path | None, others: Sequence[str], flags: tuple[str, str]
+    cache: Cache, word: str, source: Source | None, others: Sequence[str], flags: tuple[str, str]
 ) -> Build:
     """A release, a bin directory or a revision. `flags` gave the word and the source."""
     if _RELEASE.fullmatch(word):
@@ -168,7 +182,7 @@ def _build_for(
             f"a git revision needs {flags[1]}"
         )
     name = word[:10] if re.fullmatch(r"[0-9a-f]{11,}", word) else _shortened(word)
-    return compile_tree(cache, Checkout.at(source), word).with_info(name=name)
+    return source.build(source.revision(word)).with_info(name=name)
 
 
 def _installation(
@@ -178,26 +192,3 @@ def _installation(
     if build.bindir == bindir.resolve():  # A folder in the cache says nothing.
         return build
     return build.with_info(name=short_name(bindir, [Path(other) for other in others]))
-
-
-def _working_tree(cache: Cache, source: Path) -> Build:
-    build = compile_tree(cache, Checkout.at(source))
-    name = "working tree" if build.info.modified else build.info.branch or "HEAD"
-    return build.with_info(name=_shortened(name))
-
-
-def _merge_base(cache: Cache, source: Path, subject: Build, remedy: str) -> Build:
-    checkout = Checkout.at(source)
-    branches = checkout.base_branches()
-    base, branch = checkout.merge_base(branches)
-    if checkout.may_hide_nearer_base(base, branches):
-        cache.say(
-            f"warning: {checkout.path} is shallow, so a nearer merge base than {base[:10]} on "
-            f"{branch} may be hidden; run `git fetch --unshallow`, or {remedy}"
-        )
-    if not subject.info.modified and not checkout.git("diff-tree", "-r", base, "HEAD"):
-        raise PgaioError(
-            f"{checkout.path} is identical to its merge base with {branch}, so there is no patch "
-            f"to judge; {remedy}"
-        )
-    return compile_tree(cache, checkout, base).with_info(branch=branch, name="merge base")

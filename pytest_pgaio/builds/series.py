@@ -1,154 +1,151 @@
-"""A patch series, applied in a private repository and built step by step."""
+"""A patch series, applied to its base in our own repository."""
 
 import re
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..record.patch import Series
 from ..system.cache import Cache
 from ..system.errors import PgaioError
-from ..system.files import read_text
-from ..system.process import run
-from .build import Build
 from .checkout import Checkout
-from .source import CompileError, compile_tree
+from .patch_files import PatchFile, read_patches
+from .trees import Repository, Tree, committed_tree, unpacked_tree
 
-LIMIT_MB = 64
-_IDENTITY = ("-c", "user.name=pgaio", "-c", "user.email=pgaio@example.invalid")
-_HUNK = re.compile(r"^(diff --git |@@ -\d|\*{15}$)", re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class PatchFile:
-    file: Path
-    subject: str
-    diff: str
-    mail: str
-
-    def __str__(self) -> str:
-        return f"{self.file.name} ({self.subject})" if self.subject else self.file.name
-
-
-@dataclass(frozen=True)
-class Step:
-    """The base, or the base with every patch up to this one."""
-
-    title: str
-    build: Build
+MOST_TRIES = 100
+"""Of older commits, when a series does not apply."""
+_COMPLAINT = re.compile(r"error: (?:patch failed: (.*):(\d+)|(.*): (?:does not|already) exist.*)")
 
 
 @dataclass(frozen=True)
 class AppliedSeries:
-    repository: Checkout
-    base: str
-    commits: list[tuple[PatchFile, str]]
+    base: Tree
+    steps: list[Tree]
+    """The base with every patch up to this one."""
+    record: Series
 
 
-def build_series(cache: Cache, source: Path, files: Sequence[Path]) -> list[Step]:
-    """Every patch is applied before the first build starts, so a bad one costs no compile."""
-    with tempfile.TemporaryDirectory(prefix="pgaio-series-") as scratch:
-        series = apply_series(source, files, Path(scratch))
-        title = series.repository.git("log", "-1", "--format=%s", series.base)
-        steps = [Step(title, compile_tree(cache, series.repository, series.base))]
-        for patch, commit in series.commits:
-            cache.say(f"step {len(steps)} of {len(series.commits)}: {patch}")
-            try:
-                build = compile_tree(cache, series.repository, commit)
-            except CompileError as error:
-                raise CompileError(f"{patch} does not build: {error}") from None
-            # Our commits go with the private repository, so naming them would mislead.
-            build = build.with_info(commit=None)
-            steps.append(Step(patch.subject or patch.file.name, build))
+class Refusal(PgaioError):
+    def __init__(self, message: str, file: str = "") -> None:
+        super().__init__(message)
+        self.file = file
+        """Of the source, whose text does not fit."""
+
+
+def apply_series(
+    cache: Cache, source: Path, files: Sequence[Path], base: str | None = None
+) -> AppliedSeries:
+    patches = read_patches(files)
+    if not (source / "meson.build").is_file():
+        raise PgaioError(f"{source} has no meson.build; expected PostgreSQL's source")
+    titles = [patch.title for patch in patches]
+    if not (source / ".git").exists() and not base:
+        tree = unpacked_tree(cache, source)
+        record = Series(patches=titles, base_title=source.resolve().name)
+        return AppliedSeries(tree, _apply(tree, patches), record)
+    checkout = Checkout.at(source)
+    commit, chosen_by = _base(cache, checkout, patches[0], base)
+    tree = committed_tree(cache, checkout, commit)
+    try:
+        steps = _apply(replace(tree, title=f"commit {commit[:10]} ({chosen_by})"), patches)
+    except Refusal as refusal:
+        hint = _where_it_applies(checkout, tree, commit, patches, refusal.file)
+        raise PgaioError(f"{refusal}{hint}") from None
+    title = checkout.git("log", "-1", "--no-show-signature", "--format=%s", commit)
+    record = Series(patches=titles, base=commit, base_title=title, chosen_by=chosen_by)
+    return AppliedSeries(tree, steps, record)
+
+
+def _base(cache: Cache, checkout: Checkout, first: PatchFile, given: str | None) -> tuple[str, str]:
+    """The commit, and what chose it."""
+    chosen = checkout.commit(given) if given else None
+    if first.base:
+        with suppress(PgaioError):
+            commit = checkout.commit(first.base)
+            if chosen and chosen != commit:
+                cache.say(f"note: the series' base-commit line goes before the base {given}")
+            return commit, "the series' base-commit"
+        if not given:
+            raise PgaioError(
+                f"{checkout.path} lacks {first.base[:10]}, the base-commit of the patches; fetch "
+                "it, or name another with --base (for gates, --pgaio-base)"
+            )
+    if chosen and given:
+        return chosen, f"given as {given}"
+    # A series is often tried in the checkout that it was made from, whose HEAD holds it already.
+    if first.made_from and checkout.is_ancestor(first.made_from, "HEAD"):
+        return checkout.commit(f"{first.made_from}^"), "the commit before the series"
+    return checkout.commit("HEAD"), "HEAD"
+
+
+def _apply(base: Tree, patches: Sequence[PatchFile]) -> list[Tree]:
+    steps: list[Tree] = []
+    with base.repository.with_empty_index() as repository:
+        repository.git("read-tree", base.id)
+        for patch in patches:
+            if complaint := _complaint(repository, patch):
+                refusal = _explained(repository, patch, complaint)
+                place = f"{base.title} with the patches before it" if steps else base.title
+                raise Refusal(f"{patch} does not apply to {place}: {refusal}", refusal.file)
+            tree = repository.git("write-tree", "--missing-ok")
+            steps.append(Tree(base.repository, tree, f"patch {len(steps) + 1}, {patch}"))
     return steps
 
 
-def apply_series(source: Path, files: Sequence[Path], scratch: Path) -> AppliedSeries:
-    patches = _read_patches(files, scratch)
-    private = Checkout(scratch / "repository")
-    base = _copy(source, private, patches[0])
-    return AppliedSeries(
-        private, base, list(zip(patches, _apply(private, base, patches), strict=True))
-    )
-
-
-def _read_patches(paths: Sequence[Path], scratch: Path) -> list[PatchFile]:
-    """git splits a mailbox and decodes each mail. A plain diff is one mail without a header."""
-    patches = []
-    for file in _files(paths):
-        folder = Path(tempfile.mkdtemp(dir=scratch))
-        text = read_text(file, LIMIT_MB).lstrip()
-        if not text:
-            raise PgaioError(f"{file} is empty; expected a patch")
-        run(["git", "mailsplit", "-b", f"-o{folder}"], stdin=f"{text}\n", cwd=folder)
-        for mail in [path.read_text(encoding="utf-8") for path in sorted(folder.iterdir())]:
-            header = run(["git", "mailinfo", "message", "diff"], stdin=mail, cwd=folder)
-            subject = re.search(r"^Subject: (.*)", header, re.MULTILINE)
-            diff = (folder / "diff").read_text(encoding="utf-8", errors="surrogateescape")
-            if _HUNK.search(diff):
-                patches.append(PatchFile(file, subject[1] if subject else "", diff, mail))
-            elif not subject:  # A mail without a diff is a cover letter or a reply.
-                raise PgaioError(f"{file} holds no diff; expected a patch or a mailbox")
-    if not patches:
-        raise PgaioError(f"there is no patch in {', '.join(map(str, paths))}")
-    return patches
-
-
-def _files(paths: Sequence[Path]) -> Iterator[Path]:
-    for path in paths:
-        if path.is_dir():
-            yield from sorted([*path.glob("*.patch"), *path.glob("*.diff")])
-        else:
-            yield path
-
-
-def _copy(source: Path, private: Checkout, first: PatchFile) -> str:
-    """Make the private repository, and return the commit that the series starts from."""
-    if not (source / "meson.build").is_file():
-        raise PgaioError(f"{source} has no meson.build; expected PostgreSQL's source")
-    if not (source / ".git").exists():
-        run(["git", "init", "--quiet", private.path])
-        private.git(f"--work-tree={source.resolve()}", "add", "--all", "--force")
-        message = f"--message={source.resolve().name}"
-        private.git(*_IDENTITY, "commit", "--quiet", "--no-verify", "--no-gpg-sign", message)
-        return private.commit("HEAD")
-    checkout = Checkout.at(source)
-    command = ["git", "clone", "--quiet", "--shared", "--no-checkout"]
-    run([*command, checkout.path, private.path], timeout=None)
-    # A series is often tried in the checkout that it was made from, whose HEAD holds it already.
-    if made_from := re.match(r"From ([0-9a-f]{40,64}) ", first.mail):
-        with suppress(PgaioError):
-            checkout.git("merge-base", "--is-ancestor", made_from[1], "HEAD")
-            return checkout.commit(f"{made_from[1]}^")
-    return checkout.commit("HEAD")
-
-
-def _apply(private: Checkout, base: str, patches: Sequence[PatchFile]) -> Iterator[str]:
-    commit = base
-    private.git("read-tree", base)
-    for patch in patches:
-        if refusal := _refusal(private, patch):
-            if not _refusal(private, patch, "--reverse", "--check"):
-                refusal = "its changes are there already; check out the commit before the series"
-            elif "\n***************\n" in patch.diff:
-                refusal = "it is a context diff; convert it with filterdiff --format=unified"
-            place = "the patch before it" if commit != base else f"commit {base[:10]}"
-            raise PgaioError(f"{patch} does not apply to {place}: {refusal}")
-        tree = private.git("write-tree")
-        commit = private.git(*_IDENTITY, "commit-tree", "-m", "Step", "-p", commit, tree)
-        yield commit
-
-
-def _refusal(private: Checkout, patch: PatchFile, *options: str) -> str | None:
-    """Apply the patch to the index, with or without a/ and b/. Returns git's first complaint."""
+def _complaint(repository: Repository, patch: PatchFile, *options: str) -> str | None:
+    """Apply the patch to the index, with or without a/ and b/, or else give git's words."""
     complaints = []
     for depth in ("-p1", "-p0"):
         try:
-            command = ["git", "apply", "--cached", "--whitespace=nowarn", depth, *options]
-            run(command, stdin=patch.diff, cwd=private.path)
+            command = ("apply", "--cached", "--whitespace=nowarn", depth, *options)
+            repository.git(*command, stdin=patch.diff)
         except PgaioError as error:
             complaints.append(str(error))
         else:
             return None
-    return complaints[0]
+    return next((words for words in complaints if "patch failed" in words), complaints[0])
+
+
+def _explained(repository: Repository, patch: PatchFile, complaint: str) -> Refusal:
+    found = _COMPLAINT.search(complaint)
+    file = (found[1] or found[3]) if found else ""
+    if not _complaint(repository, patch, "--reverse", "--check"):
+        return Refusal("its changes are there already", file)
+    if "\n***************\n" in patch.diff:
+        return Refusal("it is a context diff; convert it with filterdiff --format=unified")
+    if not found:
+        return Refusal(f"the file is damaged: {complaint.rpartition('error: ')[2]}")
+    if found[3]:
+        return Refusal(found[0].removeprefix("error: ").removesuffix(" in index"), file)
+    own_part = re.split(rf"(?m)^\+\+\+ (?:\S+/)?{re.escape(file)}(?:\t.*)?$", patch.diff)[-1]
+    for number, hunk in enumerate(re.finditer(r"(?m)^@@ -(\d+).*", own_part), 1):
+        if hunk[1] == found[2]:
+            return Refusal(f"hunk {number} of {file} does not fit: {hunk[0]}", file)
+    return Refusal(f"the hunk at line {found[2]} of {file} does not fit", file)
+
+
+def _where_it_applies(
+    checkout: Checkout, base: Tree, commit: str, patches: Sequence[PatchFile], file: str
+) -> str:
+    """Step back to before the last change of whichever file does not fit."""
+    for _ in range(MOST_TRIES):
+        if not file:
+            break
+        last = checkout.git("rev-list", "-1", "--first-parent", commit, "--", file)
+        if not (
+            commit := last and checkout.git("rev-list", "-1", "--skip=1", "--first-parent", last)
+        ):
+            break
+        try:
+            _apply(replace(base, id=commit), patches)
+        except Refusal as refusal:
+            file = refusal.file
+        else:
+            named = checkout.git("log", "-1", "--no-show-signature", "--format=%cs", commit)
+            remedy = "remove the base-commit line, and give" if patches[0].base else "give"
+            return (
+                f"\nThe patches apply to the older commit {commit[:10]} of {named}; {remedy} "
+                f"--base={commit[:10]} (for gates, --pgaio-base)"
+            )
+    return ""

@@ -44,8 +44,8 @@ def run(given: argparse.Namespace) -> int:
     duration = measuring.duration_of(given)
     check_duration(varied, duration)
     with measuring.context_for(options) as context:
-        source = given.source and given.source.expanduser()
-        builds = measuring.builds_of(context, given.build, source, given.patches)
+        measuring.choose_source(context, given)
+        builds = measuring.builds_of(context, given.build)
         check_settings(context, builds, varied)
         setups = _setups(context, given.gate)
         cells = cells_of(workloads, builds, setups, varied)

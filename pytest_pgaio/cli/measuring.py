@@ -9,9 +9,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..builds.checkout import Checkout
+from ..builds.patch_files import patch_paths
 from ..builds.select import Choice, choose_builds
+from ..builds.sides import Source
 from ..options.table import OPTIONS, Options, parse_options
+from ..options.values import meson
 from ..record.gate_id import GateId, matches
 from ..record.run_record import RunRecord
 from ..report import render
@@ -55,6 +57,16 @@ def add_build_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="PATH",
         help="a series for --source: files from git format-patch, a mailbox, or diffs",
+    )
+    group.add_argument(
+        "--base", metavar="REV", help="what --patches apply to, unless they say (default: HEAD)"
+    )
+    group.add_argument(
+        "--meson",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a build option for all builds of --source, such as lz4=enabled",
     )
 
 
@@ -139,7 +151,7 @@ def duration_of(given: argparse.Namespace) -> int:
 
 
 def options_of(given: argparse.Namespace) -> Options:
-    inputs = [*given.sql, *given.setup, *getattr(given, "patches", ())]
+    inputs = [*given.sql, *given.setup, *patch_paths(getattr(given, "patches", ()))]
     inputs += [split_weight(path)[0] for path in given.pgbench]
     inputs += [given.config] if given.config else []
     outputs = {"--json": given.json, "-o": given.output}
@@ -180,17 +192,24 @@ def context_for(options: Options) -> Iterator[Context]:
         yield context
 
 
-def builds_of(
-    context: Context, words: Sequence[str], source: Path | None = None, patches: Sequence[Path] = ()
-) -> list[Choice]:
+def choose_source(context: Context, given: argparse.Namespace) -> None:
+    """From the arguments of `add_build_arguments`."""
+    for name in ("patches", "base", "meson"):
+        if getattr(given, name) and not given.source:
+            raise PgaioError(f"--{name} needs --source, PostgreSQL's source")
+    if given.source:
+        patches = [path.expanduser() for path in given.patches]
+        path = given.source.expanduser()
+        context.source = Source(context.cache, path, patches, given.base, meson(given.meson))
+        context.source.check()
+
+
+def builds_of(context: Context, words: Sequence[str], *, steps: bool = True) -> list[Choice]:
     """The newest becomes the subject, whose clients drive them all."""
-    if source:
-        if not patches:  # A series may also be applied to a folder that is no checkout.
-            Checkout.at(source)
-        for path in (source, *patches):
-            path.expanduser().stat()
+    if context.source:
         context.take_turn()  # Compiling would disturb another run's timing.
-    builds = choose_builds(context.cache, words, source, patches) or [Choice(context.subject)]
+    builds = choose_builds(context.cache, words, context.source, steps=steps)
+    builds = builds or [Choice(context.subject)]
     context.subject = max(reversed(builds), key=lambda choice: choice.build.info.major).build
     return builds
 

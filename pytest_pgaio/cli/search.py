@@ -5,7 +5,6 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from ..builds.build import OLDEST_SUBJECT, Build
-from ..builds.select import choose_builds
+from ..builds.patch_files import patch_paths
 from ..options.table import parse_options
 from ..options.values import positive
 from ..report import render
@@ -55,14 +54,13 @@ def run(given: argparse.Namespace) -> int:
     options = parse_options({name: text for name, text in typed.items() if text is not None})
     check_outputs(
         {"--json": given.json, "-o": given.output},
-        inputs=given.patches,
+        inputs=patch_paths(given.patches),
         folders={"--logs": given.logs, "--save": given.save},
     )
-    source = given.source and given.source.expanduser()
     most = 0 if given.patches else 2
-    if len(given.build) > most or (len(given.build) < 2 and not source):
+    if len(given.build) > most or (len(given.build) < 2 and not given.source):
         raise PgaioError("a search takes two builds; give --source, or --build OLD --build NEW")
-    with measuring.context_for(replace(options, source=source)) as context:
+    with measuring.context_for(options) as context:
         reference = _choose(context, given)
         search = SearchRun(
             context, measuring.command_of(given), reference, seed=seed, seconds=seconds
@@ -78,9 +76,8 @@ def run(given: argparse.Namespace) -> int:
 
 def _choose(context: Context, given: argparse.Namespace) -> Build:
     """Makes the last build the subject, and returns the first."""
-    if source := context.options.source:
-        context.take_turn()  # Compiling would disturb another run's timing.
-    choices = choose_builds(context.cache, given.build, source, given.patches)
+    measuring.choose_source(context, given)
+    choices = measuring.builds_of(context, given.build, steps=False)
     old, new = choices[0].build, choices[-1].build
     for build in (old, new):
         if build.info.major < OLDEST_SUBJECT:

@@ -10,7 +10,7 @@ Scope = Literal["result", "setup", "invocation"]
 
 
 class Option(NamedTuple):
-    kind: Literal["flag", "value", "path", "list"]
+    kind: Literal["flag", "value", "path", "list", "paths"]
     metavar: str
     help: str
     parse: Callable[[Any], Any] | None
@@ -21,6 +21,10 @@ class Option(NamedTuple):
     def flag(self) -> str:
         bare = self.name in ("io_method", "io_workers", "update_baselines")
         return ("--" if bare else "--pgaio-") + self.name.replace("_", "-")
+
+    @property
+    def repeats(self) -> bool:
+        return self.kind in ("list", "paths")
 
     @property
     def key(self) -> str:
@@ -45,6 +49,10 @@ def value(
 
 def path(metavar: str, help: str, scope: Scope = "setup") -> Any:
     return field(default=None, metadata={"option": Option("path", metavar, help, None, scope)})
+
+
+def paths(metavar: str, help: str) -> Any:
+    return field(default=(), metadata={"option": Option("paths", metavar, help, tuple, "setup")})
 
 
 def lines(

@@ -10,7 +10,7 @@ from typing import Any
 from ..system.errors import PgaioError
 from . import values
 from .profiles import PROFILES, Profile, Size
-from .row import Option, flag, lines, path, value
+from .row import Option, flag, lines, path, paths, value
 from .storage import DiskSpec, Storage, parse_latency, parse_storage
 
 
@@ -21,6 +21,13 @@ class Options:
     # fmt: off
 
     source: Path | None = path("DIR", "a PostgreSQL git checkout to build and test")
+    patches: tuple[Path, ...] = paths(
+        "PATH", "test these patch files, mailboxes or folders, applied to a copy of the source")
+    base: str | None = value(
+        "REV", "the commit that the patches apply to, unless they name one (default: HEAD)",
+        scope="setup")
+    meson: Mapping[str, str] = lines(
+        "NAME=VALUE", "a build option for both sides, such as lz4=enabled", values.meson)
     bindir: Path | None = path("DIR", "bin directory of the installation under test")
     reference: str | None = value(
         "BUILD", "a bin directory, a release such as 17 or a git revision to compare with; or none",
@@ -105,6 +112,9 @@ class Options:
     def __post_init__(self) -> None:
         if self.bindir and self.source:
             raise PgaioError("--pgaio-bindir and --pgaio-source both name the build; give one")
+        for name in ("patches", "base", "meson"):
+            if getattr(self, name) and not self.source:
+                raise PgaioError(f"--pgaio-{name} needs --pgaio-source, PostgreSQL's source")
         if self.prune_baselines and not self.update_baselines:
             raise PgaioError("--pgaio-prune-baselines needs --update-baselines")
         if self.builds_only and self.update_baselines:

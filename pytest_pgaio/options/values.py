@@ -112,6 +112,12 @@ def settings(lines: Iterable[str]) -> dict[str, str]:
     return {key.lower(): _unquoted(value) for key, value in _pairs(lines)}
 
 
+def meson(lines: Iterable[str]) -> dict[str, str]:
+    """People copy them from a command line of meson, with their `-D`."""
+    pairs = ((name.removeprefix("-D").lstrip("-"), value) for name, value in _pairs(lines))
+    return {name.replace("-", "_"): value for name, value in pairs}
+
+
 def sizes(lines: Iterable[str]) -> dict[str, Size]:
     return {key: _size(key, value) for key, value in _pairs(lines)}
 

@@ -5,21 +5,19 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from ..builds.build import Build
-from ..builds.checkout import Checkout
-from ..builds.source import source_diffs
 from ..system.cache import Cache
 from ..system.errors import PgaioError
 from .changes import Address, Changes, Place
 from .lines import changed_lines
 from .programs import Program, differing_programs
 
+MOST_FILES = 300
+"""A larger diff is no patch, and would take long to read."""
 MOST_CHANGED = 1 / 3
 """The share of the server's functions beyond which a compiler, not a patch, is the cause."""
 
 
-def find_changes(
-    cache: Cache, subject: Build, reference: Build, checkout: Checkout | None
-) -> Changes:
+def find_changes(cache: Cache, subject: Build, reference: Build) -> Changes:
     if subject.info.major != reference.info.major:
         return _unknown("the builds are of different major versions")
     if subject.info.options != reference.info.options:
@@ -28,7 +26,7 @@ def find_changes(
         programs = differing_programs(cache, subject, reference)
         if any(program and program.stripped for pair in programs for program in pair):
             return _unknown("a build is stripped of its symbols")
-        diffs = source_diffs(cache, checkout, reference, subject) if checkout else None
+        diffs = _source_diffs(reference, subject)
         if diffs is None:
             return changed_functions(programs)
         lines = changed_lines(diffs, programs)
@@ -59,6 +57,17 @@ def changed_functions(programs: Sequence[tuple[Program, Program | None]]) -> Cha
                 for name, file in new.files_of(changed).items():
                     addresses[Place(file, name)] = tuple((new.path.name, a) for a in entries[name])
     return Changes("functions", frozenset(addresses), addresses=addresses)
+
+
+def _source_diffs(old: Build, new: Build) -> dict[str, list[str]] | None:
+    """None unless both were compiled here, from trees that are not far apart."""
+    if not (old.tree and new.tree):
+        return None
+    changed = new.tree.files_changed_since(old.tree)
+    files = [file for file in changed if file.endswith((".c", ".h", ".y", ".l"))]
+    if len(files) > MOST_FILES:
+        return None
+    return {file: rows for file in files if (rows := new.tree.whole_diff(old.tree, file))}
 
 
 def _unknown(cause: str) -> Changes:

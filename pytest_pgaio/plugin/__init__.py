@@ -24,9 +24,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         how: dict[str, Any] = {"action": "store_true"}
         if option.kind != "flag":
             how = {"action": "append" if option.kind == "list" else "store"}
+            how |= {"action": "extend", "nargs": "+"} if option.kind == "paths" else {}
             how["metavar"] = option.metavar
         group.addoption(option.flag, dest=option.key, default=None, help=option.help, **how)
-        kind: Any = {"flag": "bool", "list": "linelist"}.get(option.kind, "string")
+        kind: Any = "linelist" if option.repeats else "bool" if option.kind == "flag" else "string"
         parser.addini(option.key, f"as {option.flag}", type=kind, default=None)
 
 

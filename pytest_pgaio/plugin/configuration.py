@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from ..builds.patch_files import patch_paths
 from ..options.row import Option
 from ..options.table import OPTIONS, Options, parse_options
 from ..report.text import printable
@@ -27,8 +28,10 @@ def read_options(config: pytest.Config) -> Options:
         value = configured if typed is None else typed
         if option.kind == "list":
             value = [*(configured or ()), *(typed or ())] or None
+        base = config.invocation_params.dir if typed or not config.inipath else config.rootpath
+        if value and option.kind == "paths":
+            value = [base / Path(word).expanduser() for word in value]
         if value is not None and option.kind == "path":
-            base = config.invocation_params.dir if typed or not config.inipath else config.rootpath
             value = STANDARD_OUTPUT if value == "-" else base / Path(value).expanduser()
         if value is not None:
             given[option.name] = value
@@ -98,7 +101,7 @@ def command(config: pytest.Config, *extra: str, selection: bool) -> str:
         typed = config.getoption(option.key)
         repeated = option.scope != "invocation" or (selection and option.name == "gate")
         if typed is not None and repeated:
-            values = typed if option.kind == "list" else [typed]
+            values = typed if option.repeats else [typed]
             words += [option.flag if v is True else f"{option.flag}={v}" for v in values]
     return shlex.join([*words, *extra])
 
@@ -112,7 +115,8 @@ def _check_outputs(config: pytest.Config, options: Options) -> None:
     folders = {"--pgaio-logs": options.logs}
     if options.update_baselines and not options.shard:
         folders["--pgaio-baselines"] = options.baselines or config.rootpath / "baselines"
-    check_outputs(files, folders=folders, inputs=[config.inipath] if config.inipath else [])
+    inputs = [*patch_paths(options.patches), *([config.inipath] if config.inipath else [])]
+    check_outputs(files, folders=folders, inputs=inputs)
 
 
 def _configured(config: pytest.Config, option: Option) -> Any:
@@ -121,7 +125,7 @@ def _configured(config: pytest.Config, option: Option) -> Any:
     except (TypeError, ValueError):
         value = Ellipsis
     forms = {"flag": (bool, "true or false"), "list": (list, "a list of strings")}
-    kind, form = forms.get(option.kind, (str, "a string, in quotes"))
+    kind, form = forms.get("list" if option.repeats else option.kind, (str, "a string, in quotes"))
     if kind is str and type(value) in (int, float, list):
         value = ",".join(map(str, value)) if isinstance(value, list) else str(value)
     lines = value if isinstance(value, list) else []

@@ -6,6 +6,18 @@ from typing import Literal
 from pydantic import NonNegativeInt
 
 from ..system.files import Model
+from .build import Commit
+
+
+class Series(Model):
+    """Patch files, and what they were applied to."""
+
+    patches: list[str]
+    """The subject of each, or else its file's name."""
+    base: Commit | None = None
+    """None for a folder that is no checkout."""
+    base_title: str
+    chosen_by: str = ""
 
 
 class NotRun(Model):

@@ -14,7 +14,7 @@ from .build import BuildInfo
 from .comparison import Comparison
 from .delay import Delay
 from .gate import SUBJECT, GateRecord
-from .patch import Patch
+from .patch import Patch, Series
 from .search import Search
 from .upgrade import DAMAGE, upgrade_record
 
@@ -82,6 +82,8 @@ class RunRecord(Model):
     search: Search | None = None
     patch: Patch | None = None
     """Set where there is a reference build."""
+    series: Series | None = None
+    """Set where the patch came as files."""
 
     def counts(self) -> Counter[str]:
         return Counter(gate.verdict for gate in self.gates)

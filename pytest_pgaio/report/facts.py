@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..record.gate import GateRecord
+from ..record.patch import Series
 from ..record.run_record import RunRecord
 from ..verdict import wording
 
@@ -19,6 +20,7 @@ def header(run: RunRecord) -> list[str]:
     lines = [f"server {label}: {text}" for label, text in run.servers.items()]
     lines += [f"{'client' if run.servers else 'under test'}: {run.subject}"]
     lines += [f"reference: {build}" for build in run.references]
+    lines += [series_line(run.series)] if run.series else []
     lines += [f"testbed: {machine.testbed}; {machine.kernel}; profile {run.profile}"]
     lines += [f"disk with {delay.asked * 1e3:g}ms of latency: {delay}" for delay in run.delays]
     for flag, what in _BOUNDS.items():
@@ -27,6 +29,12 @@ def header(run: RunRecord) -> list[str]:
     if run.shard:
         lines.append(f"shard {run.shard.index} of {run.shard.count}")
     return lines
+
+
+def series_line(series: Series) -> str:
+    base = f"commit {series.base[:10]} ({series.chosen_by}), " if series.base else ""
+    patches = "patch" if len(series.patches) == 1 else f"{len(series.patches)} patches"
+    return f'base of the {patches}: {base}"{series.base_title}"'
 
 
 def warnings(run: RunRecord) -> list[str]:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cached_property
 
 from ..builds.build import Build, ask
-from ..builds.checkout import Checkout
-from ..builds.select import check_source, reference_build, subject_build
+from ..builds.select import check_source, reference_build, source_of, subject_build
+from ..builds.sides import Source
 from ..hosts.hosts import Hosts
 from ..options.table import Options
 from ..options.values import DEFAULT_WORKERS, Workers
@@ -38,21 +38,24 @@ class Context:
         return cache
 
     @cached_property
+    def source(self) -> Source | None:
+        return source_of(self.cache, self.options)
+
+    @cached_property
     def subject(self) -> Build:
-        if self.options.source:
-            check_source(self.options)
+        if self.source:
+            check_source(self.source, self.options)
             self.take_turn()
-        return subject_build(self.cache, self.options)
+        return subject_build(self.cache, self.options, self.source)
 
     @cached_property
     def reference(self) -> Build | None:
         """The one that the options name or imply."""
-        return reference_build(self.cache, self.options, self.subject)
+        return reference_build(self.cache, self.options, self.subject, self.source)
 
     def changes_since(self, build: Build) -> Changes:
         if (digest := build.info.digest) not in self._changes:
-            checkout = Checkout.at(self.options.source) if self.options.source else None
-            self._changes[digest] = find_changes(self.cache, self.subject, build, checkout)
+            self._changes[digest] = find_changes(self.cache, self.subject, build)
         return self._changes[digest]
 
     @cached_property
@@ -106,8 +109,8 @@ class Context:
 
     def _default(self, setting: str) -> str | None:
         """A checkout is asked without building it, so that a wrong argument is found at once."""
-        if self.options.source:
-            return Checkout.at(self.options.source).sample_setting(setting)
+        if self.source and self.options.source:
+            return self.source.patched.default_of(setting)
         return ask(self.subject.bindir, setting) if setting in self.subject.settings else None
 
     def require(self, setup: Setup) -> None:

@@ -43,6 +43,7 @@ class Run:
             latency=options.disk.latency,
             memory_cap_mb=options.memory,
             notes=context.notes,
+            series=series.record if (series := context.source and context.source.series) else None,
         )
         self._refresh()
 

@@ -14,10 +14,10 @@ import yaml
 from helpers import ROOT, git, wait_until
 
 from pytest_pgaio.builds.checkout import Checkout
-from pytest_pgaio.builds.select import reference_build
+from pytest_pgaio.builds.select import choose_builds
+from pytest_pgaio.builds.sides import Source
 from pytest_pgaio.builds.source import CompileError, compile_tree, toolchain
 from pytest_pgaio.cli import main
-from pytest_pgaio.options.table import Options
 from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.system.cache import Cache
 from pytest_pgaio.system.errors import PgaioError
@@ -94,6 +94,64 @@ def test_the_merge_base_is_the_nearest_and_never_the_branchs_own_remote(tree):
     assert checkout.merge_base(checkout.base_branches()) == (stable, "REL_18_STABLE")
 
 
+@pytest.mark.parametrize("clone", ["--filter=blob:none", "--filter=tree:0", "--depth=2"])
+def test_partial_and_shallow_clones_and_their_worktrees_build_untouched(
+    tree, tmp_path, cache, clone, monkeypatch
+):
+    monkeypatch.delenv("GIT_NO_LAZY_FETCH", raising=False)
+    git(tree, "config", "uploadpack.allowFilter", "true")
+    base = commit(tree, "Second", notes=f"only the base has this, in {tmp_path}")
+    git(tree, "switch", "--create", "patch")
+    commit(tree, "Patch", notes="patched", unit_c="int main(void) { return 1; }\n")
+    git(tmp_path, "clone", clone, "--no-single-branch", tree.as_uri(), "clone")
+    git(tmp_path / "clone", "worktree", "add", "--detach", tmp_path / "worktree")
+    before = snapshot(tmp_path / "clone")
+    source = Source(cache, tmp_path / "worktree")
+    old = source.base_build("base")
+    assert (old.info.commit, old.tree.read("notes")[:13]) == (base, "only the base")
+    assert "+int main(void) { return 1; }" in source.patched.whole_diff(old.tree, "unit.c")
+    assert snapshot(tmp_path / "clone") == before
+
+
+def test_a_patch_applied_on_master_has_the_upstream_branch_as_its_base(tree, tmp_path, cache):
+    git(tmp_path, "clone", tree, "clone")
+    clone = tmp_path / "clone"
+    (clone / "v1.patch").write_text("saved from a mail")
+    with pytest.raises(PgaioError, match="identical to its merge base with origin/master"):
+        assert Source(cache, clone).unpatched
+    (clone / "unit.c").write_text("int main(void) { return 1; }\n")
+    git(clone, "commit", "-m", "Patch", "unit.c")
+    source = Source(cache, clone)
+    assert source.unpatched[0].facts["commit"] == git(tree, "rev-parse", "HEAD")
+    assert not source.patched.facts["modified"]
+
+
+def test_meson_options_go_to_each_side_that_has_them(tree, cache):
+    with (tree / "meson.build").open("a") as project:
+        project.write("assert(get_option('cassert') and get_option('buildtype') == 'release')\n")
+    commit(tree, "Want options")
+    with (tree / "meson_options.txt").open("a") as options:
+        options.write("option('lz4', type: 'feature')\n")
+    with (tree / "meson.build").open("a") as project:
+        project.write("assert(get_option('lz4').enabled())\n")
+    given = {"cassert": "true", "buildtype": "release", "lz4": "enabled"}
+    assert len(choose_builds(cache, [], Source(cache, tree, meson=given))) == 2
+    with pytest.raises(PgaioError, match="unknown meson option 'lz44'; did you mean 'lz4'"):
+        choose_builds(cache, [], Source(cache, tree, meson={"lz44": "enabled"}))
+
+
+def test_gates_take_patch_files_and_name_their_base(gates, tree):
+    base = git(tree, "rev-parse", "HEAD")
+    commit(tree, "Never combine", regression="")
+    git(tree, "format-patch", "-v2", "-1", "-o", gates.path)
+    commit(tree, "Later", notes="")
+    options = (f"--pgaio-source={tree}", "--pgaio-patches=v2-*.patch", f"--pgaio-base={base}")
+    result = gates.run(*options, "-k", "counters")
+    assert (result.ret, gates.record.references[0].commit) == (1, base)
+    assert f"base of the patch: commit {base[:10]}" in result.text
+    assert "'--pgaio-patches=v2-*.patch'" in gates.gate("counters").rerun
+
+
 def test_a_build_knows_its_commits_place_as_far_as_the_clone_does(tree, tmp_path, cache):
     commit(tree, "Second")
     git(tmp_path, "clone", "--depth=1", tree.as_uri(), "shallow")
@@ -114,7 +172,7 @@ def test_a_shallow_clone_that_may_hide_the_merge_base_is_warned_of(tree, tmp_pat
         commit(tree, f"Later {number}")
     clone = tmp_path / "shallow"
     git(tmp_path, "clone", "--depth=3", "--no-single-branch", "-b", "patch", tree.as_uri(), clone)
-    reference_build(cache, Options(source=clone), compile_tree(cache, Checkout.at(clone)))
+    assert Source(cache, clone).unpatched
     assert "a nearer merge base" in capsys.readouterr().out
 
 
@@ -137,7 +195,7 @@ def test_a_restored_cache_compiles_only_what_changed(tree, scratch, monkeypatch)
     build()
     (scratch / "cache").rename(scratch / "saved")
     shutil.copytree(scratch / "saved", scratch / "cache", symlinks=True)
-    (area,) = (scratch / "cache" / "sources").iterdir()
+    (area,) = (scratch / "cache" / "sources").glob("18-*")
     before = snapshot(area)
     commit(tree, "Patch", notes="new")
     build()

@@ -191,9 +191,9 @@ def test_nothing_is_known_of_a_stripped_build_or_of_another_major_version(patche
         shutil.copy(program.path, folder / "postgres")
         return SimpleNamespace(bindir=folder, info=info, paths={"PKGLIBDIR": folder})
 
-    assert "major" in find_changes(cache, build(made.new), build(made.old, "17.1"), None).unknown
+    assert "major" in find_changes(cache, build(made.new), build(made.old, "17.1")).unknown
     subprocess.run(["strip", made.new.path], check=True)
-    assert "stripped" in find_changes(cache, build(made.new), build(made.old), None).unknown
+    assert "stripped" in find_changes(cache, build(made.new), build(made.old)).unknown
 
 
 def test_functions_are_named_as_in_the_source():
