@@ -45,6 +45,14 @@ class Build:
         text = run([self.bindir / "postgres", "--describe-config"])
         return frozenset(line.partition("\t")[0].lower() for line in text.splitlines())
 
+    @cached_property
+    def compiler(self) -> str:
+        """As the server's version() names it."""
+        named = re.search(
+            rb"compiled by (.{1,200}?), \d+-bit", (self.bindir / "postgres").read_bytes()
+        )
+        return named[1].decode(errors="replace") if named else ""
+
     def has_module(self, name: str) -> bool:
         return any(Path(self.paths["PKGLIBDIR"]).glob(f"{name}.*"))
 

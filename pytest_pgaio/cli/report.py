@@ -7,7 +7,7 @@ from ..record.run_record import read_record
 from ..report import render
 from ..system.outputs import STANDARD_OUTPUT, check_outputs, write_outputs
 
-BY_SUFFIX = {".html": "html", ".htm": "html", ".md": "markdown", ".csv": "csv"}
+BY_SUFFIX = {".html": "html", ".htm": "html", ".md": "markdown", ".csv": "csv", ".sql": "sql"}
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -29,6 +29,8 @@ class LocalHost(Host):
     def __init__(self, resources: Resources) -> None:
         super().__init__(resources)
         self.clusters = Clusters(resources.cache, resources.workspace)
+        self.default_settings: frozenset[str] = frozenset()
+        """As `Server.default_settings`, of all the servers so far."""
         self._copies = Copies(self.clusters)
         self._probed: dict[str, str | None] = {}
         self._probing = threading.Lock()
@@ -191,6 +193,7 @@ class LocalHost(Host):
                 yield server
             finally:
                 server.close()
+                self.default_settings |= server.default_settings
                 self.resources.logs.move_server_log(variant.gate, server.log)
 
 

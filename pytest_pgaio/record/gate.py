@@ -25,6 +25,7 @@ SUBJECT, CONTROL, REFERENCE = "subject", "control", "reference"
 STORED = "stored"
 COUNTER = "counter"
 """The kind of gate that counts on an ordinary server."""
+SEARCH = "search"
 STEAL, OTHERS = "CPU steal", "CPU used by other programs"
 NOISY = 0.15
 RUNNING = "no wait event"
@@ -205,6 +206,21 @@ class Reason(Model):
     detail: str = ""
 
 
+class Recipe(Model):
+    """A gate's workload, for a reader who does not have this tool."""
+
+    text: str = ""
+    sql: str = ""
+    """Empty where the work is more than SQL, as in recovery."""
+    megabytes: int = 0
+    """Of its data set, roughly."""
+    processes: list[str] = []
+    """Those that were counted beside backends and I/O workers."""
+    setup: str = ""
+    work: str = ""
+    """These two are scripts for psql."""
+
+
 class GateRecord(Evidence):
     id: str
     name: str
@@ -216,6 +232,8 @@ class GateRecord(Evidence):
     acceptance: Acceptance | None = None
     """It is there whether or not it was needed."""
     rerun: str = ""
+    recipe: Recipe | None = None
+    """Only of a gate that did not pass."""
     kept: list[str] = []
     """Under --pgaio-keep, the shell lines that start each side and connect to it."""
     parameters: dict[str, Any] = {}

@@ -50,6 +50,8 @@ class RunRecord(Model):
     machine: Machine
     subject: BuildInfo
     references: list[BuildInfo] = []
+    compiler: str = ""
+    """Of the build under test."""
     reference_requested: bool = False
     memory_cap_mb: int | None = None
     storage: str | None = None
@@ -80,6 +82,10 @@ class RunRecord(Model):
     comparison: Comparison | None = None
     """Set by `pgaio compare` and `pgaio advise`, whose workloads are the `gates`."""
     search: Search | None = None
+    worst_case: Search | None = None
+    """The search with which `pgaio check` ends. It is also the gate `search`."""
+    default_settings: list[str] = []
+    """Those among its servers' settings that are PostgreSQL's defaults, as `name=value`."""
     patch: Patch | None = None
     """Set where there is a reference build."""
     series: Series | None = None

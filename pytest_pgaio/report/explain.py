@@ -3,6 +3,7 @@
 import math
 import shlex
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 from ..options.values import PLACEHOLDER
@@ -41,13 +42,23 @@ def by_cause(gates: Iterable[GateRecord]) -> list[list[GateRecord]]:
     return list(groups.values())
 
 
-def account(gate: GateRecord) -> Document:
-    """The largest difference, then both sides' figures, then remarks."""
+def worst_by_cause(gates: Iterable[GateRecord]) -> list[list[GateRecord]]:
+    """A count that psql can repeat leads its group, and of those the one that grew most."""
+
+    def rank(gate: GateRecord) -> tuple[bool, bool, float]:
+        first = next((finding.times_worse for finding in gate.findings if finding.times_worse), 0)
+        return not gate.exact, not (gate.recipe and gate.recipe.sql), -first
+
+    return by_cause(gate_table.worst_first(sorted(gates, key=rank)))
+
+
+def account(gate: GateRecord, *, brief: bool = False) -> Document:
+    """The largest difference, both sides' figures, and remarks. `brief` keeps to what moved."""
     if gate.verdict not in ("fail", "inconclusive") or SUBJECT not in gate.sides:
         return []
     if not gate.exact:
         return _timed(gate)
-    return _exact(gate, gate.counted) if gate.counted else []
+    return _exact(gate, gate.counted, brief=brief) if gate.counted else []
 
 
 def accept_lines(gates: Iterable[GateRecord]) -> Document:
@@ -103,13 +114,18 @@ def _grown(compared: Counted) -> list[Change]:
     return [change for change in compared.changes if change.outcome == "fail"]
 
 
-def _exact(gate: GateRecord, compared: Counted) -> Document:
+def _exact(gate: GateRecord, compared: Counted, *, brief: bool) -> Document:
     """The gate's message has the first culprit of the first measure, and no callers of others."""
     grown = _grown(compared)
     leads = (sides.meaning(change.measure, change.before, change.after) for change in grown)
     others = [change for change in compared.changes if change not in grown[:1]]
     culprits = [*_culprits(grown[:1], slice(1, None)), *_culprits(others, slice(1))]
-    return [*_lead(islice(filter(None, leads), 2)), counts_table(gate, compared), Items(culprits)]
+    table = counts_table(gate, compared)
+    if brief:
+        moved = {c.measure for c in compared.changes if c.reported or c.outcome == "inconclusive"}
+        table = replace(table, rows=[row for row in table.rows if row.cells[0] in moved])
+        culprits = culprits[:2]
+    return [*_lead(islice(filter(None, leads), 2)), table, Items(culprits)]
 
 
 def _timed(gate: GateRecord) -> Document:

@@ -37,16 +37,30 @@ def series_line(series: Series) -> str:
     return f'base of the {patches}: {base}"{series.base_title}"'
 
 
+def settings(run: RunRecord, gates: Iterable[GateRecord]) -> dict[str, list[str]]:
+    """All values that the gates' servers had, of each setting that one had off its default."""
+    values: dict[str, dict[str, None]] = {}
+    for side in (side for gate in gates for side in gate.sides.values()):
+        for name, value in side.settings.items():
+            values.setdefault(name, {})[value] = None
+    usual = set(run.default_settings)
+    return {
+        name: list(values[name])
+        for name in sorted(values)
+        if any(f"{name}={value}" not in usual for value in values[name])
+    }
+
+
 def warnings(run: RunRecord) -> list[str]:
     """What the reader must know about the whole run."""
     return [*_unavailable(run), *run.notes, *_gaps(run)]
 
 
-def not_checked(run: RunRecord) -> list[str]:
+def not_checked(run: RunRecord, most_named: int = MOST_NAMED) -> list[str]:
     lines = _unavailable(run)
     lines += [f"{what}: {cause}" for what, cause in run.left_out.items()]
     causes = [(gate.name, cause) for gate in run.gates if (cause := _undecided(run, gate))]
-    lines += grouped(causes, MOST_NAMED)
+    lines += grouped(causes, most_named)
     if not (run.references or run.updating or run.servers or run.absolute):
         lines.append("a slowdown of every method alike: there is no reference build")
     return [*lines, *_gaps(run)]

@@ -1,4 +1,4 @@
-"""The documents of a run: a mail, a job summary and a page, each with more than the one before."""
+"""The documents of a run: a job summary, and a page with more."""
 
 from collections.abc import Iterator, Sequence
 
@@ -23,8 +23,6 @@ from .document import (
     Table,
 )
 
-# With these, a green run fits a screen.
-ROWS, NOTES = 4, 3
 ALIKE = 5
 """So many failures are described beside the one whose cause they share."""
 
@@ -35,23 +33,6 @@ _MARKS: dict[str, tuple[str, Style]] = {
     "ran": ("+", "good"),
     "not run": ("+", "bad"),
 }
-
-
-def mail(run: RunRecord) -> Document:
-    """An inconclusive gate gets its account only if it cost the green."""
-    decisive = set(conclude(run).gates)
-    gates = gate_table.notable(run.gates, ROWS, lambda gate: gate.name in decisive)
-    return [
-        *_opening(run),
-        *gate_table.table(gates),
-        Items(first_notes(run, NOTES, "the HTML report has them")),
-        *_accounts(
-            [gate for gate in run.gates if gate.verdict == "error" or gate.name in decisive]
-        ),
-        *threshold.of_run(run),
-        Items(advice.per_dollar([run], {})),
-        Code(run.command, command=True),
-    ]
 
 
 def job_summary(run: RunRecord) -> Document:

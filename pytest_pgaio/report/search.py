@@ -27,7 +27,6 @@ def document(run: RunRecord, kind: str) -> Document:
     warnings = [f"{method} was left out: {cause}" for method, cause in run.unavailable.items()]
     warnings += [*run.notes, *(note for gate in run.gates for note in gate.notes)]
     warnings += [f"{gate.name}: {gate.fault.text}" for gate in run.gates if gate.fault]
-    findings = [block for found in search.found for block in _finding(found, search)]
     summary: Document = [Heading(headline, style, top=True)]
     summary += [Paragraph(patch_sentence(run.patch))] if run.patch else []
     about: Document = [
@@ -37,9 +36,16 @@ def document(run: RunRecord, kind: str) -> Document:
         Code(run.command, command=True),
     ]
     if kind == "text":  # A terminal shows the end.
-        return [*findings, *about, *summary]
+        return [*findings(search), *about, *summary]
     patch = list(patch_blocks(run.patch)) if run.patch and kind == "html" else []
-    return [*summary, *findings, *patch, *about]
+    return [*summary, *findings(search), *patch, *about]
+
+
+def findings(search: Search | None, *, gains: bool = True) -> Document:
+    if not search:
+        return []
+    wanted = (found for found in search.found if gains or found.kind != "gain")
+    return [block for found in wanted for block in _finding(found, search)]
 
 
 def _headline(run: RunRecord, search: Search) -> tuple[str, Style]:

@@ -46,10 +46,10 @@ def style_of(code: int) -> Style:
     return "good"
 
 
-def after_verdict(run: RunRecord) -> Document:
+def after_verdict(run: RunRecord, most_named: int = facts.MOST_NAMED) -> Document:
     """What to do next, and all that was not checked."""
     steps = [Paragraph(step, "warning") for step in _next_steps(run)]
-    blocks: Document = [*steps, Items(facts.not_checked(run), "Not checked", "warning")]
+    blocks: Document = [*steps, Items(facts.not_checked(run, most_named), "Not checked", "warning")]
     if commands := facts.recording_commands(run):
         blocks += [Paragraph("Record the missing baselines with:"), Code("\n".join(commands))]
     return blocks

@@ -20,6 +20,7 @@ from ..system.outputs import Output, check_outputs, is_stream, write_outputs
 from ..verdict.policy import RUN_ALPHA, Policy
 from ..verdict.wording import RECORD_WITH
 from ..workloads.base import Workload
+from ..workloads.recipe import recipe_of
 from .answers import Answers
 from .case import GateCase, Terms
 from .context import Context
@@ -150,6 +151,9 @@ class GateRun(Run):
         """Saved at once, so that a killed run leaves what it had finished."""
         if self._options.keep and gate.verdict in ("fail", "error") and gate.id in self._cases:
             gate.kept = keep_clusters(self._cases[gate.id])
+        if gate.verdict not in ("pass", "skipped") and gate.id in self._cases:
+            gate.recipe = recipe_of(self._cases[gate.id].plan.workload)
+        self.record.default_settings = sorted(self.context.hosts.local.default_settings)
         super().add(gate)
         self._save()
 
@@ -205,6 +209,7 @@ class GateRun(Run):
             "options": options.recorded(),
             "reference_requested": bool(record.references) or options.builds_only,
             "servers": {label: text for host in hosts for label, text in host.describe().items()},
+            "compiler": "" if options.server else self.context.subject.compiler,
             "prices": dict(options.price),
             "strict": options.strict,
             "updating": options.update_baselines,

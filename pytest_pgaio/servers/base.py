@@ -30,6 +30,8 @@ class Server:
     owned = False
     timed = True
     """False under callgrind, where each needless statement is expensive."""
+    default_settings: frozenset[str] = frozenset()
+    """Those of its settings, as `name=value`, that it would also have had by default."""
     elastic = False
     """Whether I/O workers come and go."""
 

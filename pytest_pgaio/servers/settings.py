@@ -138,19 +138,24 @@ def render(settings: Mapping[str, str]) -> str:
 def read_back(server: Server, wanted: Mapping[str, str]) -> dict[str, str]:
     """Check that each wanted setting holds. Returns them with all that bears on I/O."""
     rows = server.sql(
-        "SELECT lower(name), current_setting(name), setting, unit, source FROM pg_settings"
-        " WHERE lower(name) = ANY(%s) OR name LIKE ANY(%s)",
+        "SELECT lower(name), current_setting(name), setting, unit, source, boot_val"
+        " FROM pg_settings WHERE lower(name) = ANY(%s) OR name LIKE ANY(%s)",
         [
             [*wanted, "data_checksums", "shared_buffers", "work_mem", "debug_io_direct"],
             ["io\\_%", "%\\_io\\_concurrency"],
         ],
     )
-    for name, shown, *rest in rows:
+    for name, shown, *rest, _ in rows:
         if name in wanted and not _holds(name, wanted[name], *rest):
             raise PgaioError(f"{name} was set to {wanted[name]!r}, but the server has {shown!r}")
     blocks = {name: int(raw) for name, _, raw, *_ in rows if name.endswith("combine_limit")}
     if len(blocks) == 2 and blocks["io_combine_limit"] > blocks["io_max_combine_limit"]:
         raise PgaioError("io_combine_limit would be clamped in silence; raise io_max_combine_limit")
+    server.default_settings = frozenset(
+        f"{name}={shown}"
+        for name, shown, raw, _, source, default in rows
+        if raw == default or source != "configuration file"
+    )
     return {name: shown for name, shown, *_ in rows if name != "unix_socket_directories"}
 
 

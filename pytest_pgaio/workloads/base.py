@@ -109,6 +109,21 @@ class Workload:
     def plan(self, server: Server) -> str:
         return ""
 
+    def statement(self) -> str:
+        """The SQL that is measured, if SQL is all that it does."""
+        return ""
+
+    def preparation(self) -> tuple[str, ...]:
+        """The statements that must come before that in psql."""
+        return ()
+
+    def in_words(self) -> str:
+        """What a mail's reader must know beside the statement."""
+        if self.statement():
+            return ""
+        name, *fields = (f"{key}={value}" for key, value in self.parameters().items())
+        return f"{name.removeprefix('workload=')}({', '.join(fields)})."
+
     def sized(self, sizes: Mapping[str, Size]) -> Self:
         unset: dict[str, Any] = {
             item.name: sizes[item.metadata["size"]]

@@ -37,6 +37,12 @@ class Checkpoint(OnLedgers):
     def code_paths(self) -> tuple[str, ...]:
         return (f"checkpoint-{self.kind}",)
 
+    def in_words(self) -> str:
+        if self.kind == "bgwriter":
+            return f"One round of the background writer, over {2 * self.rows:,} dirty buffers."
+        share = "all" if self.kind == "dense" else "a third"
+        return f"A checkpoint, with {share} of {self.pages:,} pages dirty."
+
     def server_settings(self) -> dict[str, str]:
         if self.kind != "bgwriter":
             return super().server_settings()
@@ -130,6 +136,9 @@ class DirtyEviction(Checkpoint):
 
     def code_paths(self) -> tuple[str, ...]:
         return ("evict-dirty",)
+
+    def in_words(self) -> str:
+        return f"pg_prewarm() takes buffers from a pool of which {2 * self.rows:,} are dirty."
 
     def execute(self, server: Server) -> None:
         """Once round the pool, so that a build which writes early does not seem to write more."""

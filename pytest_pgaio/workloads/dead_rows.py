@@ -52,6 +52,15 @@ class DeadRowVacuum(Reader):
     def statement(self) -> str:
         return "VACUUM (DISABLE_PAGE_SKIPPING, INDEX_CLEANUP ON) vacuumed"
 
+    def preparation(self) -> tuple[str, ...]:
+        return (
+            # Loads the catalogs, whose reads would be a few percent of the count and vary.
+            "VACUUM vacuumed",
+            # Rolled back, so every page gets a dead row and every sample starts from the same data.
+            "BEGIN; UPDATE vacuumed SET a = a + 1, p = point(p[1], p[0]) WHERE a % 100 = 0;"
+            " ROLLBACK",
+        )
+
     def tables(self) -> tuple[str, ...]:
         return ("vacuumed",)
 
@@ -63,12 +72,7 @@ class DeadRowVacuum(Reader):
         server.add_extension("pg_buffercache")
         if self.index == "bloom":
             server.add_extension("bloom")
-        # Loads the catalogs, whose reads would be a few percent of the count and vary.
-        server.sql("VACUUM vacuumed")
-        # Rolled back, so every page gets a dead row and every sample starts from the same data.
-        server.sql(
-            "BEGIN; UPDATE vacuumed SET a = a + 1, p = point(p[1], p[0]) WHERE a % 100 = 0;"
-            " ROLLBACK"
-        )
+        for statement in self.preparation():
+            server.sql(statement.encode())
         buffers.evict(server, self.tables())
         super().reset(server)

@@ -32,6 +32,9 @@ class PgbenchLoad(Workload):
     def scratch_megabytes(self) -> int:
         return 30 * self.scale
 
+    def in_words(self) -> str:
+        return f"pgbench -i -s {self.scale}."
+
     def reset(self, server: Server) -> None:
         server.sql(
             "DROP TABLE IF EXISTS"

@@ -39,6 +39,10 @@ class Maintenance(Reader):
     def statement(self) -> str:
         return COMMANDS[self.command]
 
+    def preparation(self) -> tuple[str, ...]:
+        extension = EXTENSIONS.get(self.command)
+        return (f"CREATE EXTENSION IF NOT EXISTS {extension}",) if extension else ()
+
     def tables(self) -> tuple[str, ...]:
         return ("scanned",)
 

@@ -58,6 +58,10 @@ class ReadOnly(Workload):
     def seconds(self) -> float:
         return self.warmup + (self.duration or self.transactions / 1000)
 
+    def in_words(self) -> str:
+        size = f"{self.tables} tables of {self.rows:,} rows, in ranges of {self.range_size:,}"
+        return f"sysbench's oltp_read_only, with {self.clients} clients on {size}."
+
     def reset(self, server: Server) -> None:
         if self.warmup:
             self._drive(server, self.warmup)

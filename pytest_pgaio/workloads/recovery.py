@@ -36,6 +36,10 @@ class Recovery(OnLedgers):
     def code_paths(self) -> tuple[str, ...]:
         return ("recovery-full-pages" if self.full_page_writes else "recovery-records",)
 
+    def in_words(self) -> str:
+        images = "on" if self.full_page_writes else "off"
+        return f"Crash recovery of updates to {self.pages:,} pages, with full_page_writes {images}."
+
     def reset(self, server: Server) -> None:
         as_local(server, "recovery").restart_uncounted(
             {

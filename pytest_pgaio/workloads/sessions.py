@@ -34,6 +34,9 @@ class ConcurrentScans(Workload):
         rows = server.sql("EXPLAIN (COSTS OFF) SELECT count(b) FROM scanned")
         return "\n".join(line for (line,) in rows)
 
+    def in_words(self) -> str:
+        return f"{self.clients} clients run SELECT count(b) FROM scanned, from the page cache."
+
     def reset(self, server: Server) -> None:
         server.set_cache("cached", ["scanned"])
         if "Seq Scan" not in (plan := self.plan(server)):
@@ -72,6 +75,9 @@ class ConnectionChurn(Workload):
 
     def seconds(self) -> float:
         return self.connections / 400
+
+    def in_words(self) -> str:
+        return f"pgbench -S -C -c 2, at scale {self.scale}."
 
     def run(self, server: Server) -> Sample:
         options = ("--select-only", "--connect")

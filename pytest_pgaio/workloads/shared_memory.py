@@ -24,6 +24,9 @@ class SharedMemory(Workload):
     def server_settings(self) -> dict[str, str]:
         return {"max_connections": str(self.max_connections)}
 
+    def in_words(self) -> str:
+        return "The sum of pg_shmem_allocations, without the buffers themselves."
+
     def run(self, server: Server) -> Sample:
         started = time.perf_counter()
         rows = as_local(server, "counting shared memory").sql(

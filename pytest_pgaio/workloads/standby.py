@@ -42,6 +42,10 @@ class Standby(OnLedgers):
     def code_paths(self) -> tuple[str, ...]:
         return (f"standby-{self.stage}",)
 
+    def in_words(self) -> str:
+        doing = {"replay": "replays", "reads": "reads", "inserts": "is promoted, and inserts after"}
+        return f"A standby {doing[self.stage]} updates to {self.pages:,} pages."
+
     def reset(self, server: Server) -> None:
         """A standby that an earlier stage has left is used again."""
         primary = as_local(server, "a standby")

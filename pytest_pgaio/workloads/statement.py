@@ -88,6 +88,12 @@ class Statement(Reader):
     def statement(self) -> str:
         return self.sql
 
+    def preparation(self) -> tuple[str, ...]:
+        return self.before
+
+    def in_words(self) -> str:
+        return f"It goes through {self.pages:,} pages or more." if self.pages else ""
+
     def tables(self) -> tuple[str, ...]:
         return self.reads
 

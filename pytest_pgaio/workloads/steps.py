@@ -41,6 +41,9 @@ class SqlSteps(Reader):
     def statement(self) -> str:
         return self.sql
 
+    def preparation(self) -> tuple[str, ...]:
+        return self.before
+
     def tables(self) -> tuple[str, ...]:
         return (self.table,)
 

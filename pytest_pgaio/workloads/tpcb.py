@@ -41,6 +41,9 @@ class Tpcb(Workload):
     def scratch_megabytes(self) -> int:
         return min(8192, 100 + 30 * self.duration)
 
+    def in_words(self) -> str:
+        return f"pgbench -c {self.clients}, at scale {self.scale}."
+
     def reset(self, server: Server) -> None:
         server.sql("TRUNCATE pgbench_history")
         server.sql("VACUUM pgbench_branches, pgbench_tellers")

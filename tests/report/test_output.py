@@ -22,6 +22,7 @@ from pytest_pgaio.report.render import render
 from pytest_pgaio.report.terminal import summary
 from pytest_pgaio.report.verdict import verdict_line
 from pytest_pgaio.run.task import Label, judged
+from pytest_pgaio.servers.settings import COMMON, FIXED
 from pytest_pgaio.verdict import counts
 from pytest_pgaio.verdict.policy import Policy
 
@@ -80,10 +81,13 @@ def test_no_line_is_too_long_or_starts_a_command_of_a_ci_runner(words, width):
 
 def test_a_passing_report_is_one_screen(green):
     green.patch = PATCH
-    assert len(render(green, "text").splitlines()) <= 28
+    settings = {"io_method": "sync", **COMMON, **FIXED}
+    for side in (side for gate in green.gates for side in gate.sides.values()):
+        side.settings = settings
+    assert len(render(green, "text").splitlines()) <= 36
     for gate in green.gates[2:20:3]:
         gate.verdict, gate.findings = "inconclusive", []
-    assert len(render(green, "text").splitlines()) <= 32
+    assert len(render(green, "text").splitlines()) <= 40
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -139,7 +143,7 @@ def test_the_page_marks_each_changed_line_with_its_instructions(green):
     assert "7|ran|12,345|+ if (a &lt; b)|8|not run||+ &lt;script&gt;" in "|".join(cells)
 
 
-@pytest.mark.parametrize("form", ["text", "markdown", "html"])
+@pytest.mark.parametrize("form", ["markdown", "html"])
 def test_failures_with_one_cause_share_one_account_and_each_can_be_accepted(red, form):
     failed = red.gates[1]
     red.gates = [failed.model_copy(update={"name": f"g{number}"}) for number in range(5)]

@@ -1,0 +1,131 @@
+"""A run as a mail to pgsql-hackers, whose reader has never heard of this tool."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator
+
+from ..record.gate import COUNTER, SEARCH, SUBJECT, GateRecord
+from ..record.run_record import RunRecord
+from ..verdict import wording
+from ..verdict.policy import conclude
+from . import advice, explain, facts, gate_table, search, threshold, verdict
+from .document import Code, Details, Document, Heading, Items, Paragraph
+from .run_report import first_notes
+
+# With these, a green run fits a screen.
+ROWS, NOTES, NAMES = 2, 3, 2
+ALIKE = 3
+"""So many failures are described beside the one whose cause they share."""
+LONGEST_SQL = 600
+
+
+def document(run: RunRecord) -> Document:
+    """An inconclusive gate gets its account only if it cost the green."""
+    conclusion = conclude(run)
+    gates = [gate for gate in run.gates if gate.kind != SEARCH or gate.fault]
+    told = [
+        gate
+        for gate in gates
+        if gate.verdict in ("fail", "error")
+        or (gate.verdict == "inconclusive" and gate.name in conclusion.gates)
+    ]
+    names = {gate.name for gate in told}
+    others = [gate for gate in gates if gate.name not in names and _has_news(gate)]
+    return [
+        Heading(verdict.verdict_line(run), verdict.style_of(conclusion.code), top=True),
+        *(_account(run, group) for group in explain.worst_by_cause(told)),
+        *search.findings(run.worst_case, gains=False),
+        *verdict.after_verdict(run, NAMES),
+        *(Paragraph(f"warning: {note}") for note in run.notes),
+        *gate_table.table(gate_table.notable(others, ROWS, lambda _: False)),
+        Items([*_searched(run), *first_notes(run, NOTES, "the HTML report has them")]),
+        *threshold.of_run(run),
+        Items(advice.per_dollar([run], {})),
+        Heading(f"Measured by pytest-pgaio {run.tool}, in which a gate is one workload."),
+        Items([*facts.header(run), *_compiler(run), *_settings(run)]),
+        Heading("To reproduce:"),
+        Code(run.command, command=True),
+    ]
+
+
+def _as_options(settings: dict[str, list[str]]) -> str:
+    return " ".join(
+        f"{name}={'|'.join(map(shlex.quote, values))}" for name, values in settings.items()
+    )
+
+
+def _has_news(gate: GateRecord) -> bool:
+    changes = gate.counted.changes if gate.counted else []
+    return bool(gate.checks) or any(change.reported for change in changes)
+
+
+def _account(run: RunRecord, gates: list[GateRecord]) -> Details:
+    first, *others = gates
+    message, _, log = first.message.partition("\n")
+    alike = [f"{gate.name}: {_briefly(gate)}" for gate in others[:ALIKE]]
+    if rest := others[ALIKE:]:
+        alike.append(f"and {facts.counted(len(rest), 'more gate')}")
+    blocks = [
+        Paragraph(message),
+        Code(log),
+        *explain.account(first, brief=True),
+        Items([*_workload(first), *_method(first), *_own_settings(run, first)]),
+        Items(alike, f"With the same cause, {explain.cause(first)}"),
+    ]
+    return Details(f"{first.verdict}: {first.name}", blocks, open=True)
+
+
+def _briefly(gate: GateRecord) -> str:
+    text, changes = facts.first_line(gate.message), gate.counted.changes if gate.counted else []
+    if gate.exact and (change := next((c for c in changes if c.outcome == "fail"), None)):
+        ends = (wording.value(change.measure, end) for end in (change.before, change.after))
+        text = f"{wording.label(change.measure)} {' -> '.join(ends)}"
+    work = gate.recipe and (gate.recipe.sql or gate.recipe.text)
+    return f"{text}, in {textwrap.shorten(work, 80, placeholder=' ...')}" if work else text
+
+
+def _workload(gate: GateRecord) -> Iterator[str]:
+    if not (recipe := gate.recipe):
+        return
+    if recipe.sql:
+        yield f"SQL: {recipe.sql[:LONGEST_SQL]}{' ...' if recipe.sql[LONGEST_SQL:] else ''}"
+    size = f"The database holds about {recipe.megabytes:,} MB." if recipe.megabytes else ""
+    if text := f"{recipe.text} {size}".strip():
+        yield text
+
+
+def _method(gate: GateRecord) -> Iterator[str]:
+    if gate.checks:
+        yield "Timed in rounds, in random order, with a new server for each sample."
+    elif gate.kind == COUNTER and gate.counted:
+        yield "Counted by the server's own statistics, and by the kernel for memory."
+    elif gate.counted:
+        processes = ["backends", "I/O workers", *(gate.recipe.processes if gate.recipe else ())]
+        yield f"Counted by callgrind, in {', '.join(processes[:-1])} and {processes[-1]}."
+
+
+def _own_settings(run: RunRecord, gate: GateRecord) -> Iterator[str]:
+    """Its values of those that differ between the run's servers."""
+    ours = gate.sides[SUBJECT].settings if SUBJECT in gate.sides else {}
+    varied = (name for name, values in facts.settings(run, run.gates).items() if values[1:])
+    if own := {name: [ours[name]] for name in varied if name in ours}:
+        yield f"With {_as_options(own)}"
+
+
+def _searched(run: RunRecord) -> Iterator[str]:
+    if worst := run.worst_case:
+        past = sum(found.fails for found in worst.found)
+        result = facts.counted(past, "finding") if past else "nothing past its bound"
+        yield f"A search of {facts.counted(worst.cases, 'random workload')} gave {result}."
+        for gain in (found for found in worst.found if found.kind == "gain"):
+            yield f"Its largest fall: {gain.text}, in {gain.case}"
+
+
+def _compiler(run: RunRecord) -> Iterator[str]:
+    if run.compiler:
+        yield f"compiler: {run.compiler}"
+
+
+def _settings(run: RunRecord) -> Iterator[str]:
+    if settings := facts.settings(run, run.gates):
+        yield f"settings off their defaults: {_as_options(settings)}"
