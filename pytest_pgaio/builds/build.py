@@ -54,7 +54,7 @@ class Build:
         return named[1].decode(errors="replace") if named else ""
 
     def has_module(self, name: str) -> bool:
-        return any(Path(self.paths["PKGLIBDIR"]).glob(f"{name}.*"))
+        return "/" not in name and any(Path(self.paths["PKGLIBDIR"]).glob(f"{name}.*"))
 
     def with_info(self, **changes: object) -> "Build":
         return replace(self, info=self.info.model_copy(update=changes))

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from ..report.text import printable
 from ..system.errors import PgaioError
+from ..system.signals import interruptible
 from . import (
     advise,
     bisect,
@@ -25,6 +26,7 @@ from . import (
     report,
     search,
 )
+from .common import say_aside
 
 USAGE_ERROR = 4
 COMMANDS = (
@@ -68,10 +70,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        code: int = given.run(given)
+        with interruptible():
+            code: int = given.run(given)
     except (PgaioError, OSError) as error:
-        print(printable(f"pgaio: {error}"), file=sys.stderr)
+        say_aside(f"pgaio: {error}")
         return USAGE_ERROR
     except KeyboardInterrupt:
+        say_aside("pgaio: interrupted")
         return 2
     return code

@@ -50,6 +50,7 @@ def _by_measuring(given: argparse.Namespace) -> int:
     options = measuring.options_of(given)
     seconds = values.positive(given.time_limit or str(advising.SECONDS), "a time limit")
     workloads = measuring.workloads_of(given, options, advising.SCANS)
+    measuring.check_outputs_of(given, options, workloads)
     with measuring.context_for(options) as context:
         builds = measuring.builds_of(context, [given.build] if given.build else [])
         subject, command = context.subject, measuring.command_of(given)
@@ -57,7 +58,7 @@ def _by_measuring(given: argparse.Namespace) -> int:
             raise PgaioError(f"{subject.info} has no io_method to choose; expected 18 or newer")
         run = ComparisonRun(context, command, builds, precision=advising.PRECISION, seconds=seconds)
         context.say(f"measuring {subject.info} in two stages, sampling for {seconds:.0f} s")
-        with measuring.until_interrupted(run):
+        with measuring.until_interrupted(run, given.json):
             advising.measure_for_advice(run, workloads)
     record = run.record
     lines = [f"note: {note}" for note in record.notes]

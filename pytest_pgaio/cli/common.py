@@ -12,6 +12,7 @@ from ..report.document import Document
 from ..report.render import render
 from ..report.text import ANY_WIDTH, printable, write
 from ..system.errors import PgaioError
+from ..system.outputs import abandon
 
 SUITE = (sys.executable, "-m", "pytest", "--pyargs", "pytest_pgaio.suite", "--io-method=all")
 
@@ -29,6 +30,14 @@ def split_args(text: str) -> list[str]:
 
 def say(line: str) -> None:
     print(printable(line), flush=True)
+
+
+def say_aside(line: str) -> None:
+    """On standard error. If that is full or closed, the work goes on for its other outputs."""
+    try:
+        print(printable(line), file=sys.stderr, flush=True)
+    except OSError:
+        abandon(sys.stderr)
 
 
 def terminal_width() -> int:

@@ -41,12 +41,13 @@ def run(given: argparse.Namespace) -> int:
     precision = positive(given.precision.removesuffix("%"), "a precision") / 100
     limit = given.time_limit and positive(given.time_limit, "a time limit")
     workloads = measuring.workloads_of(given, options, USUAL_SCANS)
+    measuring.check_outputs_of(given, options, workloads)
     duration = measuring.duration_of(given)
     check_duration(varied, duration)
     with measuring.context_for(options) as context:
         measuring.choose_source(context, given)
         builds = measuring.builds_of(context, given.build)
-        check_settings(context, builds, varied)
+        check_settings(builds, varied)
         setups = _setups(context, given.gate)
         cells = cells_of(workloads, builds, setups, varied)
         seconds = limit or _usual_seconds(cells, duration)
@@ -58,7 +59,7 @@ def run(given: argparse.Namespace) -> int:
             run.record.notes.append(note)
         setups = run.available(setups, required=not options.every_method)
         cells = cells_of(workloads, builds, setups, varied)
-        with measuring.until_interrupted(run):
+        with measuring.until_interrupted(run, given.json):
             instructions = not given.no_instructions
             run.measure(cells, seconds, overtime=not limit, counts=True, instructions=instructions)
     return measuring.finish(given, run.record, render.render(run.record, "text"))

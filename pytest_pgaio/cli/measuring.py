@@ -3,8 +3,7 @@
 import argparse
 import re
 import shlex
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,23 +12,25 @@ from ..builds.patch_files import patch_paths
 from ..builds.select import Choice, choose_builds
 from ..builds.sides import Source
 from ..options.table import OPTIONS, Options, parse_options
-from ..options.values import meson
+from ..options.values import meson, positive
 from ..record.gate_id import GateId, matches
 from ..record.run_record import RunRecord
 from ..report import render
-from ..report.text import printable
 from ..run.comparison.grid import NamedWorkload
 from ..run.comparison.workloads import OwnFiles, lasting, usual_workloads
 from ..run.context import Context
 from ..run.run import Run
 from ..servers import variables
+from ..servers.config_file import config_files
 from ..system.errors import PgaioError, unknown
-from ..system.outputs import check_outputs, write_outputs
-from ..system.signals import interruptible
+from ..system.outputs import STANDARD_OUTPUT, Output, check_outputs, write_outputs
+from ..system.signals import stoppable
 from ..verdict.policy import conclude
 from ..workloads.base import Standalone
 from ..workloads.cached import CACHE_STATES
-from ..workloads.pgbench_script import MODES, split_weight
+from ..workloads.pgbench import BUILTINS
+from ..workloads.pgbench_script import MODES
+from .common import say_aside
 from .report import format_for
 
 SHARED_WITH_GATES = (
@@ -75,7 +76,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     files: dict[str, Any] = {"type": Path, "metavar": "FILE"}
     many: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
     group.add_argument("--sql", **files, **many, help="statements to time")
-    group.add_argument("--pgbench", **files, **many, help="scripts; a.sql@9 b.sql@1 mixes them")
+    group.add_argument(
+        *("--pgbench", "-b"),
+        **files,
+        **many,
+        help=f"scripts, or {_or(BUILTINS)}; a.sql@9 b.sql@1 mixes them",
+    )
     group.add_argument("--gate", **many, help="a workload of the suite, such as 'scan[seq-*]'")
     group.add_argument(
         "--setup", **files, **many, help="scripts or dumps, in order (default: pgbench's tables)"
@@ -90,6 +96,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("-M", "--protocol", metavar="MODE", help=f"for --pgbench: {_or(MODES)}")
     group.add_argument("--clients", **many, metavar="N,N", help="for --pgbench (default: 1)")
+    group.add_argument("-R", "--rate", **many, metavar="TPS,TPS", help="time --pgbench's latency")
     group.add_argument(
         "--cache", **many, metavar="STATE,STATE", help=f"{_or(CACHE_STATES)} (default: cached)"
     )
@@ -151,13 +158,17 @@ def duration_of(given: argparse.Namespace) -> int:
 
 
 def options_of(given: argparse.Namespace) -> Options:
-    inputs = [*given.sql, *given.setup, *patch_paths(getattr(given, "patches", ()))]
-    inputs += [split_weight(path)[0] for path in given.pgbench]
-    inputs += [given.config] if given.config else []
-    outputs = {"--json": given.json, "-o": given.output}
-    check_outputs(outputs, inputs=inputs, folders={"--logs": given.logs})
     typed = {name: getattr(given, name) for name in SHARED_WITH_GATES}
     return parse_options({name: text for name, text in typed.items() if text is not None})
+
+
+def check_outputs_of(
+    given: argparse.Namespace, options: Options, workloads: Sequence[NamedWorkload]
+) -> None:
+    inputs = [*patch_paths(getattr(given, "patches", ())), *config_files(options.config)]
+    inputs += [file for named in workloads for file in named.workload.input_files()]
+    outputs = {"--json": given.json, "-o": given.output}
+    check_outputs(outputs, inputs=dict.fromkeys(inputs), folders={"--logs": given.logs})
 
 
 def workloads_of(
@@ -172,6 +183,7 @@ def workloads_of(
         init=given.init,
         variables=variables_of(given.define),
         clients=[_whole(text, "--clients") for text in _listed(given.clients)] or [1],
+        rates=[positive(text, "a rate") for text in _listed(given.rate)] or [0],
         caches=caches or ["cached"],
         mode=given.protocol or "simple",
         duration=duration,
@@ -187,8 +199,8 @@ def workloads_of(
 @contextmanager
 def context_for(options: Options) -> Iterator[Context]:
     """Progress goes to standard error, so that standard output can be mailed as it is."""
-    context = Context(options, lambda line: print(printable(line), file=sys.stderr, flush=True))
-    with interruptible(), context.stack:
+    context = Context(options, say_aside)
+    with stoppable(), context.stack:
         yield context
 
 
@@ -215,28 +227,37 @@ def builds_of(context: Context, words: Sequence[str], *, steps: bool = True) -> 
 
 
 @contextmanager
-def until_interrupted(run: Run) -> Iterator[None]:
-    """Every interval holds whenever sampling stops, so Ctrl-C still gives a result."""
+def until_interrupted(run: Run, path: Path | None = None) -> Iterator[None]:
+    """Every interval holds whenever sampling stops, so Ctrl-C still gives a result.
+
+    The run keeps its record at `path` as it goes.
+    """
+    run.path = path
     with suppress(KeyboardInterrupt):
-        yield
-        run.record.finished = True
-    run.close()
+        run.save()
+        try:
+            yield
+            run.record.finished = True
+        finally:
+            run.save()
+        run.close()
 
 
 def command_of(given: argparse.Namespace) -> str:
     return shlex.join(["pgaio", *given.words])
 
 
-def finish(given: argparse.Namespace, record: RunRecord, text: str) -> int:
-    """Show the result and write the outputs. Returns the exit code."""
-    if Path("-") not in (given.json, given.output):
-        print(text, end="", flush=True)
-    write_outputs(
-        [
-            (given.json, lambda: record.model_dump_json() + "\n"),
-            (given.output, lambda: render.render(record, format_for(given.output))),
-        ]
-    )
+def finish(
+    given: argparse.Namespace, record: RunRecord, text: str, more: Iterable[Output] = ()
+) -> int:
+    """Write the record and each other output, and show the text. Returns the exit code."""
+    shown = None if STANDARD_OUTPUT in (given.json, given.output) else STANDARD_OUTPUT
+    outputs: list[Output] = [
+        (given.json, lambda: record.model_dump_json() + "\n"),
+        (shown, lambda: text),
+        (given.output, lambda: render.render(record, format_for(given.output))),
+    ]
+    write_outputs([*outputs, *more])
     return conclude(record).code
 
 
@@ -249,9 +270,10 @@ def _refuse_unused(given: argparse.Namespace) -> None:
             raise PgaioError("-D is for your own files; add --sql or --pgbench")
         if given.gate and given.cache:
             raise PgaioError("--cache is not for gates, whose names choose it: 'scan[seq-cold]'")
-    if not given.pgbench and (given.protocol or _listed(given.clients) not in ([], ["1"])):
-        flag = "-M" if given.protocol else "--clients"
-        raise PgaioError(f"{flag} is for scripts that are given with --pgbench")
+    clients = _listed(given.clients) not in ([], ["1"])
+    for flag, used in {"-M": given.protocol, "--clients": clients, "-R": given.rate}.items():
+        if used and not given.pgbench:
+            raise PgaioError(f"{flag} is for scripts that are given with --pgbench")
 
 
 def _listed(words: Sequence[str]) -> list[str]:

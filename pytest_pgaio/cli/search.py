@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,15 +19,15 @@ from ..options.values import positive
 from ..report import render
 from ..report.facts import counted
 from ..run.context import Context
+from ..servers.config_file import config_files
 from ..system.errors import PgaioError
-from ..system.files import write_text
 from ..system.outputs import check_outputs
 from . import measuring
 
 if TYPE_CHECKING:
     from ..search.search_run import SearchRun
 
-SHARED_WITH_GATES = ("io_method", "datadir", "timeout", "logs")
+SHARED_WITH_GATES = ("io_method", "config", "set", "datadir", "timeout", "logs")
 PROGRESS_SECONDS = 15
 """Between two lines in a log, which cannot show a bar."""
 
@@ -36,6 +37,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--time-limit", default="60", metavar="SECONDS", help="default: 60")
     parser.add_argument("--seed", type=int, help="repeat the search that printed this seed")
     parser.add_argument("--io-method", metavar="METHODS", help="default: all")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="a postgresql.conf")
+    parser.add_argument("--set", action="append", metavar="NAME=VALUE", help="a server setting")
     parser.add_argument("--datadir", type=Path, metavar="DIR", help="where clusters are made")
     parser.add_argument("--timeout", metavar="SECONDS", help="after which a statement has hung")
     parser.add_argument("--logs", type=Path, metavar="DIR", help="keep the servers' logs")
@@ -54,7 +57,7 @@ def run(given: argparse.Namespace) -> int:
     options = parse_options({name: text for name, text in typed.items() if text is not None})
     check_outputs(
         {"--json": given.json, "-o": given.output},
-        inputs=patch_paths(given.patches),
+        inputs=[*patch_paths(given.patches), *config_files(options.config)],
         folders={"--logs": given.logs, "--save": given.save},
     )
     most = 0 if given.patches else 2
@@ -66,12 +69,12 @@ def run(given: argparse.Namespace) -> int:
             context, measuring.command_of(given), reference, seed=seed, seconds=seconds
         )
         context.say(f"searching for {seconds:g} s with --seed {seed}")
-        with measuring.until_interrupted(search), _progress(search) as watch:
+        with measuring.until_interrupted(search, given.json), _progress(search) as watch:
             search.measure(watch)
     record = search.record
-    for path, text in files_of(search.search, search.cases, given.save) if given.save else ():
-        write_text(path, text)
-    return measuring.finish(given, record, render.render(record, "text"))
+    files = files_of(search.search, search.cases, given.save) if given.save else ()
+    saved = [(path, partial(str, text)) for path, text in files]
+    return measuring.finish(given, record, render.render(record, "text"), saved)
 
 
 def _choose(context: Context, given: argparse.Namespace) -> Build:

@@ -14,6 +14,7 @@ from ..options.storage import DiskSpec, Storage
 from ..record.delay import Delay
 from ..system.cache import Cache
 from ..system.errors import PgaioError, Unavailable
+from ..system.signals import check_stop
 from ..system.workspace import Workspace
 from . import probe
 
@@ -46,6 +47,7 @@ class Disk:
         """
         self.workspace.run(["cp", "-RPp", source, target], timeout=None)
         for file in target.rglob("*") if flush else ():
+            check_stop()
             if file.is_file() and file.stat().st_size > 2**20:
                 with file.open("rb") as content:
                     os.fsync(content.fileno())
@@ -84,6 +86,7 @@ def probe_file(folder: Path) -> Path:
 
 def copy_file(source: str, target: str) -> None:
     """Large files are flushed now, or their writeback would fall into a sample."""
+    check_stop()
     shutil.copy(source, target)
     if os.path.getsize(target) > 2**20:
         with open(target, "rb") as file:

@@ -3,14 +3,14 @@
 import pwd
 import shutil
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..builds.build import Build
 from ..disks.plain import Disk, copy_file
 from ..options.storage import DiskSpec
 from ..servers.local import Launch, LocalServer
-from ..servers.settings import Setup
+from ..servers.settings import Setup, for_build
 from ..system.cache import Cache, folder_size
 from ..system.errors import BadFile, PgaioError
 from ..system.workspace import Workspace, reachable
@@ -22,7 +22,8 @@ _WEEK = 7 * 86400
 
 
 class Clusters:
-    def __init__(self, cache: Cache, workspace: Workspace) -> None:
+    def __init__(self, cache: Cache, workspace: Workspace, builds: Sequence[Build] = ()) -> None:
+        self._builds = builds
         self._cache = cache
         self._workspace = workspace
         self._entries: dict[str, Path] = {}
@@ -68,10 +69,20 @@ class Clusters:
         if name in self._unloadable:  # Each cell of a grid would try again.
             raise self._unloadable[name]
         try:
+            if data.unfollowed:
+                return self._uncached(name, build, data)
             return self._entry(name, lambda to: self._generate(build, data, to))
         except BadFile as error:
             self._unloadable[name] = error
             raise
+
+    def _uncached(self, name: str, build: Build, data: Dataset) -> Path:
+        with self._lock:
+            if name not in self._entries:
+                self._cache.say(f"{data.unfollowed} reads what may change unseen; not caching it")
+                self._generate(build, data, entry := self._workspace.new_folder("data") / name)
+                self._entries[name] = entry
+        return self._entries[name]
 
     def _empty(self, build: Build) -> Path:
         return self._entry(f"initdb-{build.info.digest}", lambda to: self._initdb(build, to))
@@ -111,7 +122,7 @@ class Clusters:
         self._cache.say(f"generating the data set {entry.name.rsplit('-', 2)[0]}")
         folder = self.copy(build)
         try:
-            settings = _GENERATING | dict(data.settings)
+            settings = _GENERATING | for_build(build, dict(data.settings), self._builds)
             launch = Launch(build, Setup("sync"), build, settings, timeout=_WEEK)
             with LocalServer(self._workspace, folder, launch).running() as server:
                 data.create(server)

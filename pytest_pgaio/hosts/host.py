@@ -12,7 +12,7 @@ from ..disks.stack import Disks
 from ..record.gate import Side
 from ..record.sample import Sample
 from ..servers.base import Server
-from ..servers.settings import Setup
+from ..servers.settings import Setup, for_build
 from ..system.cache import Cache
 from ..system.errors import Unavailable
 from ..system.workspace import Workspace
@@ -70,6 +70,11 @@ class Resources:
     settings: Mapping[str, str] = field(default_factory=dict)
     servers: Mapping[str, str] = field(default_factory=dict, repr=False)
     timeout: float | None = None
+    builds: Sequence[Build] = ()
+
+    def settings_for(self, build: Build, more: Mapping[str, str] | None = None) -> dict[str, str]:
+        """Those of the user's settings, and of `more` over them, that this build has."""
+        return for_build(build, {**self.settings, **(more or {})}, self.builds)
 
     def disk_for(self, workload: Workload) -> Disk:
         return self.disks.get(workload.disk_spec(self.disk.spec))

@@ -1,5 +1,6 @@
 """A run's folder, limits and hosts, set up from the options."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 from ..builds.build import Build
@@ -21,7 +22,14 @@ HOSTS: list[type[Host]] = [ManagedHost, StandaloneHost]
 
 
 class Hosts:
-    def __init__(self, options: Options, cache: Cache, subject: Build, stack: ExitStack) -> None:
+    def __init__(
+        self,
+        options: Options,
+        cache: Cache,
+        subject: Build,
+        stack: ExitStack,
+        others: Sequence[Build] = (),
+    ) -> None:
         self.subject = subject
         self.cache = cache
         self.workspace = Workspace(options.datadir, cache.root)
@@ -41,6 +49,7 @@ class Hosts:
             options.set,
             options.server,
             options.timeout,
+            (subject, *others),
         )
         self.local = LocalHost(self.resources)
         special = [stack.enter_context(closing(kind(self.resources))) for kind in HOSTS]

@@ -28,7 +28,7 @@ MOST_TOGETHER = 4
 class LocalHost(Host):
     def __init__(self, resources: Resources) -> None:
         super().__init__(resources)
-        self.clusters = Clusters(resources.cache, resources.workspace)
+        self.clusters = Clusters(resources.cache, resources.workspace, resources.builds)
         self.default_settings: frozenset[str] = frozenset()
         """As `Server.default_settings`, of all the servers so far."""
         self._copies = Copies(self.clusters)
@@ -80,12 +80,12 @@ class LocalHost(Host):
     def launch(self, variant: Variant) -> Launch:
         resources, workload = self.resources, variant.workload
         data, disk = resources.data_for(workload), resources.disk_for(workload)
-        settings = {**variant.defaults, **workload.server_settings(), **resources.settings}
+        settings = {**variant.defaults, **workload.server_settings()}
         return Launch(
             variant.build,
             variant.setup,
             resources.client,
-            settings | dict(workload.settings),
+            settings | resources.settings_for(variant.build, workload.settings),
             resources.deadline(workload),
             workload.one_core,
             disk,
@@ -98,7 +98,7 @@ class LocalHost(Host):
 
     def _probe(self, build: Build, method: str) -> str | None:
         try:
-            with self.throwaway(build, Setup(method), self.resources.settings):
+            with self.throwaway(build, Setup(method), self.resources.settings_for(build)):
                 return None
         except PgaioError as error:
             # Any other fault is no excuse: each gate will meet it, and fail.
@@ -202,7 +202,11 @@ def _mean(runs: Sequence[Taken]) -> Taken:
     if len(runs) == 1:
         return runs[0]
     cost = statistics.geometric_mean(run.sample.cost for run in runs)
-    return runs[0]._replace(sample=runs[0].sample.model_copy(update={"cost": cost}))
+    first = runs[0].sample
+    phases = {
+        n: statistics.fmean(run.sample.phases.get(n, 0) for run in runs) for n in first.phases
+    }
+    return runs[0]._replace(sample=first.model_copy(update={"cost": cost, "phases": phases}))
 
 
 def _footprint_key(variant: Variant) -> tuple[str, str]:

@@ -15,6 +15,7 @@ from ..options.row import Option
 from ..options.table import OPTIONS, Options, parse_options
 from ..report.text import printable
 from ..run.gates import report_paths
+from ..servers.config_file import config_files
 from ..servers.managed import parse_conninfo
 from ..system.errors import PgaioError
 from ..system.outputs import STANDARD_OUTPUT, check_outputs
@@ -115,7 +116,8 @@ def _check_outputs(config: pytest.Config, options: Options) -> None:
     folders = {"--pgaio-logs": options.logs}
     if options.update_baselines and not options.shard:
         folders["--pgaio-baselines"] = options.baselines or config.rootpath / "baselines"
-    inputs = [*patch_paths(options.patches), *([config.inipath] if config.inipath else [])]
+    inputs = [*patch_paths(options.patches), *config_files(options.config)]
+    inputs += [config.inipath] if config.inipath else []
     check_outputs(files, folders=folders, inputs=inputs)
 
 

@@ -1,7 +1,9 @@
 """The end of a run: its outputs, and what it leaves on the screen."""
 
-from collections.abc import Collection, Generator
+import sys
+from collections.abc import Callable, Collection, Generator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import pytest
@@ -10,6 +12,7 @@ from ..report import terminal
 from ..report.text import printable
 from ..run.gates import GateRun
 from ..system.errors import PgaioError
+from ..system.outputs import abandon
 from ..system.signals import interruptible, uninterrupted
 from ..verdict.policy import conclude
 
@@ -21,6 +24,7 @@ class Ending:
         self._config = config
         self._run: GateRun | None = None
         self._failures: list[str] = []
+        self._unwritten = ""
 
     def finish(self, run: GateRun, families: Collection[str] | None) -> int:
         """Write the outputs, and return the exit code."""
@@ -32,11 +36,32 @@ class Ending:
             return 1
         return conclude(run.record).code
 
+    def pytest_plugin_registered(self, plugin_name: str) -> None:
+        """A run goes on when standard output is full, since it may have other outputs."""
+        if plugin_name == "terminalreporter":
+            writer = self._config.get_terminal_writer()
+            for name in ("write", "flush"):
+                setattr(writer, name, partial(self._try_writing, getattr(writer, name)))
+
+    def _try_writing(self, write: Callable[..., None], *arguments: Any, **options: Any) -> None:
+        try:
+            write(*arguments, **options)
+        except OSError as error:
+            if isinstance(error, BrokenPipeError):
+                raise
+            abandon(sys.stdout)
+            self._unwritten = f"cannot write standard output: {error.strerror}"
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_sessionfinish(self) -> Generator[None, None, None]:
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         """The run is ending anyway, so a signal has nothing left to stop."""
         with suppress(KeyboardInterrupt), interruptible(), uninterrupted():
             yield
+        if self._unwritten:
+            session.exitstatus = session.exitstatus or 1
+            with suppress(OSError):
+                for failure in (self._unwritten, *self._failures):
+                    print(printable(f"ERROR: {failure}"), file=sys.stderr)
 
     @pytest.hookimpl(wrapper=True, optionalhook=True)
     def pytest_benchmark_group_stats(self) -> Generator[None, Any, Any]:

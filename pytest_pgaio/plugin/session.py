@@ -16,7 +16,7 @@ from ..run.plan import Plan
 from ..servers.base import Server
 from ..servers.settings import Setup
 from ..system.errors import PgaioError, Unavailable
-from ..system.signals import interruptible
+from ..system.signals import stoppable
 from . import outcomes, selection
 from .collecting import Collecting
 from .configuration import as_usage_error, read_options
@@ -89,7 +89,8 @@ class Session:
             raise Unavailable("pgaio_server gives only servers of our own")
         context = self.context
         context.require(setup)
-        settings = {**context.settings, **selection.marked(item).get("settings", {})}
+        settings = context.hosts.resources.settings_for(context.subject)
+        settings |= selection.marked(item).get("settings", {})
         with context.hosts.local.throwaway(context.subject, setup, settings) as server:
             yield server
 
@@ -109,7 +110,7 @@ class Session:
             return (yield)
         self._gates = [item for item in session.items if is_gate(item)]
         self.screen.speak_for(self._gates, alone=len(self._gates) == len(session.items))
-        with as_usage_error(), interruptible():
+        with as_usage_error(), stoppable():
             if self._gates or self.collecting.shard:
                 self._begin()
             elif any(map(selection.setup_of, session.items)):

@@ -1,5 +1,7 @@
 """What the record of `pgaio compare` holds beside its cells, which stand where gates do."""
 
+from collections.abc import Mapping
+
 from pydantic import Field, PositiveFloat
 
 from ..system.files import Model
@@ -25,6 +27,8 @@ class VariantInfo(Model):
     settings: dict[str, str] = {}
     cell: str = ""
     """What tells it from the other variants of its build."""
+    own: dict[str, str] = {}
+    """Those of its settings that another build lacks, which therefore vary within its cell."""
 
 
 class CellInfo(Model):
@@ -54,3 +58,8 @@ class Comparison(Model):
     """What each varied setting is when it is left alone."""
     shared_settings: dict[str, str] = {}
     """Those that the user gave to all variants."""
+
+
+def listed(settings: Mapping[str, str]) -> str:
+    """Their values, as they stand in a variant's name."""
+    return ", ".join(value or "''" for value in settings.values())

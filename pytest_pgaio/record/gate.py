@@ -70,6 +70,8 @@ class Side(Model):
     diagnosis: Diagnosis | None = None
     counts: dict[str, Amount] = {}
     """In a comparison, its exact measures."""
+    plans: dict[str, str] = {}
+    """In a comparison, the plan of each statement whose plans differ."""
 
     @property
     def cost(self) -> float | None:
@@ -103,6 +105,8 @@ class Check(Model):
     more_pairs: int | None = None
     gain: bool = False
     """The variant was proven faster than the reference build."""
+    plain: tuple[Figure, Figure] | None = None
+    """The lowest and highest ratio, of too few rounds for an interval but a plain difference."""
     changes: list[Change] = []
     """In a comparison, the exact measures of the same two variants."""
 

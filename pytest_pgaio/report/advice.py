@@ -11,7 +11,7 @@ from ..record.gate import CONTROL, REFERENCE, SUBJECT, GateRecord, Side
 from ..record.run_record import RunRecord
 from ..verdict import wording
 from ..verdict.policy import conclude
-from ..verdict.ranking import SMALLEST_GAIN, Pair, Ranking
+from ..verdict.ranking import SMALLEST_GAIN, Pair, Ranking, distance
 from . import text
 from .document import Block, Code, Document, Heading, Items, Paragraph, Row, Table
 
@@ -37,9 +37,14 @@ class Question:
 
     @property
     def advised(self) -> str | None:
-        if self.noise or self.default not in self.ranking.candidates:
+        return None if self.noise else self.best
+
+    @property
+    def best(self) -> str | None:
+        if self.default not in self.ranking.candidates:
             return None
-        return self.ranking.winner() or self.default
+        usual = self.candidates[self.default]
+        return self.ranking.choice(self.default, lambda n: distance(self.candidates[n], usual))
 
 
 def advice(run: RunRecord) -> list[str]:
@@ -65,7 +70,7 @@ def document(run: RunRecord) -> Document:
     if failed:
         return [*blocks, Paragraph("The run failed, so there is no advice for postgresql.conf.")]
     blocks.append(Paragraph(_scope(run, questions)))
-    if settings:
+    if settings and not is_withheld(run):
         lines = (f"{name} = {_quoted(value)}" for name, value in settings.items())
         blocks += [Paragraph("For postgresql.conf:"), Code("\n".join(lines))]
     elif all(question.advised for question in questions) and not run.servers:
@@ -89,10 +94,11 @@ def is_withheld(run: RunRecord) -> bool:
     return not questions or not all(question.advised for question in questions)
 
 
-def advised_setup(run: RunRecord) -> str | None:
+def best_setup(run: RunRecord) -> str | None:
+    """Also where noise withholds the advice."""
     for question in _questions(run):
-        if question.advised:
-            return question.candidates[question.advised].setup
+        if best := question.best:
+            return question.candidates[best].setup
     return None
 
 
@@ -230,12 +236,14 @@ def _ruling(question: Question, *, managed: bool) -> str:
         workload, best = min(ranking.ratios(winner, runner_up).items(), key=lambda r: r[1].high)
         gain = wording.speed_change(best.ratio, best.low, best.high)
         return f"{winner} beats {default} and the runner-up, {runner_up}: {gain} on {workload}."
-    if better := [name for name in order if ranking.beats(name, default)]:
-        rival = next(n for n in order if n != better[0] and not ranking.beats(better[0], n))
-        return (
-            f"No winner: {' and '.join(better)} beat {default}, but {better[0]} was not shown to "
-            f"beat {rival}.{keep} A longer run may decide it."
-        )
+    if not (chosen := question.best):
+        return "No advice: each candidate was beaten by another."
+    if chosen != default:
+        better = [name for name in order if ranking.beats(name, default)]
+        tied = " and ".join(name for name in ranking.unbeaten() if name != chosen)
+        why = f"is the nearest to it of those that none beats, beside {tied}"
+        why = why if tied else "is the only one that none beats"
+        return f"{default} loses to {' and '.join(better)}. {chosen} {why}."
     return f"No winner: none was shown to gain on {default} without losing elsewhere.{keep}"
 
 

@@ -1,12 +1,20 @@
 """A fast wrong answer is no result, so a workload must return the same rows wherever it runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
+from tempfile import TemporaryFile
+from typing import IO
+
+import numpy as np
 
 from ..hosts.host import Host, Variant
+from ..servers.tables import noting_writes
 from ..system.errors import PgaioError
+from ..workloads.base import Workload
 
 _CIRCUMSTANCES = ("settings", "one_core", "cache", "goes_async")
 RERUNS = 4
+LONGEST_ROW = 300
 
 
 class Answers:
@@ -43,7 +51,47 @@ class Answers:
                 return
         ours, theirs = (_who(variant) for variant, _ in differing)
         remedy = "; if that is expected, give --any-answer" if self._note else ""
-        raise PgaioError(f"wrong answer: {ours} returned other rows than {theirs} did{remedy}")
+        rows = _first_differing(host, [variant for variant, _ in differing])
+        shown = "".join(f"\nfirst row that only {who} has: {row}" for who, row in rows)
+        raise PgaioError(
+            f"wrong answer: {ours} returned other rows than {theirs} did{remedy}{shown}"
+        )
+
+
+def _first_differing(host: Host, pair: list[Variant]) -> list[tuple[str, str]]:
+    """Rows may come in any order, and may be too many to hold, so only their hashes are."""
+    with TemporaryFile("w+", encoding="utf-8") as one, TemporaryFile("w+", encoding="utf-8") as two:
+        hashes = []
+        for variant, file in zip(pair, (one, two), strict=True):
+            if type(variant.workload).answer_rows is Workload.answer_rows:
+                return []
+            with host.serving(variant) as server:
+                variant.workload.reset(server)
+                with noting_writes(server):
+                    hashes.append(
+                        np.fromiter(_spooled(variant.workload.answer_rows(server), file), "i8")
+                    )
+        found = []
+        for variant, file, ours, theirs in zip(pair, (one, two), hashes, hashes[::-1], strict=True):
+            file.seek(0)
+            surplus = np.flatnonzero(_times(ours, ours) > _times(ours, theirs))
+            row = next(islice(file, surplus[0], None)).rstrip("\n") if surplus.size else "none"
+            if surplus.size and (copies := _times(ours[surplus[:1]], theirs)[0]):
+                row = f"a copy of {row}, beyond the {copies:,} that both have"
+            found.append((_who(variant), row))
+        return found
+
+
+def _spooled(rows: Iterator[str], file: IO[str]) -> Iterator[int]:
+    for row in rows:
+        print(row if len(row) <= LONGEST_ROW else f"{row[:LONGEST_ROW]}...", file=file)
+        yield hash(row)
+
+
+def _times(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """How often each of the wanted values occurs."""
+    ordered = np.sort(among)
+    return np.searchsorted(ordered, wanted, "right") - np.searchsorted(ordered, wanted, "left")
 
 
 def _who(variant: Variant) -> str:

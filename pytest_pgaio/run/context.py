@@ -1,6 +1,6 @@
 """The build under test and its hosts, each made on first use. Collecting tests needs neither."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
@@ -14,10 +14,11 @@ from ..options.values import DEFAULT_WORKERS, Workers
 from ..patch.changes import Changes
 from ..patch.find import find_changes
 from ..servers.config_file import ConfigFile, read_config
-from ..servers.settings import Setup, validate
+from ..servers.settings import Setup, name_of, only_in_others, validate
 from ..system.cache import Cache
 from ..system.errors import OverLimit, PgaioError
 from ..system.process import Say
+from ..system.signals import resume
 from ..system.workspace import machine_lock
 
 
@@ -26,8 +27,9 @@ class Context:
         self.options = options
         self.say = say
         self.stack = ExitStack()
+        self.stack.callback(resume)
         self.others: list[Build] = []
-        """Builds that will get the same settings as the subject. Set them before using `hosts`."""
+        """The run's builds beside the subject. Set them before using `hosts`."""
         self._has_turn = False
         self._changes: dict[str, Changes] = {}
 
@@ -71,17 +73,28 @@ class Context:
     @cached_property
     def settings(self) -> dict[str, str]:
         """The user's settings for every server."""
-        validate(self.subject, self.options.set)
+        validate(self.builds, self.options.set)
         return {**(self.config.settings if self.config else {}), **self.options.set}
 
     @property
     def notes(self) -> list[str]:
         note = self.config.note() if self.config else None
-        return [note] if note else []
+        return [*filter(None, [note]), *self.lacks(self.builds, self.settings)]
+
+    @property
+    def builds(self) -> list[Build]:
+        return [*self.others, self.subject]
+
+    def lacks(self, builds: Sequence[Build], settings: Mapping[str, str]) -> Iterator[str]:
+        """A note for each build that runs without some of these settings."""
+        for build in builds:
+            if names := ", ".join(only_in_others(build, settings, self.builds)):
+                yield f"{name_of(build)} runs without {names}, which it does not have"
 
     @cached_property
     def hosts(self) -> Hosts:
-        return Hosts(replace(self.options, set=self.settings), self.cache, self.subject, self.stack)
+        options = replace(self.options, set=self.settings)
+        return Hosts(options, self.cache, self.subject, self.stack, self.others)
 
     def take_turn(self) -> None:
         """Wait until no other run on this machine is compiling or timing."""

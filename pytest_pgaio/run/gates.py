@@ -15,7 +15,7 @@ from ..record.gate_id import for_gate
 from ..record.run_record import Shard
 from ..report import facts, render
 from ..servers.settings import Setup
-from ..system.errors import Lacking, NothingToCompare, OverLimit, PgaioError, Unavailable
+from ..system.errors import Lacking, NothingToCompare, OverLimit, Unavailable
 from ..system.outputs import Output, check_outputs, is_stream, write_outputs
 from ..verdict.policy import RUN_ALPHA, Policy
 from ..verdict.wording import RECORD_WITH
@@ -70,6 +70,7 @@ class GateRun(Run):
         check_outputs(report_paths(options), inputs=[self._baselines.path])
         super().__init__(context, selection.command, [self._reference] if self._reference else [])
         self._options = options = replace(options, set=self.settings)
+        self.path = options.json
         self._selection = selection
         self._answers = Answers()
         self._counting = Counting(context.hosts.local)
@@ -100,7 +101,7 @@ class GateRun(Run):
         origin = f"baselines: {self._baselines.origin}"
         for line in (*facts.header(self.record), origin, estimate, *warnings):
             context.say(line)
-        self._save()
+        self.save()
 
     def open(self, label: Label, plan: Plan) -> GateTask:
         """A gate that has had no round yet."""
@@ -128,6 +129,10 @@ class GateRun(Run):
             for variant in case.variants(timed=False):
                 case.counting.expect(variant)
         self._cases[label.id] = case
+        builds = [build for build in (case.reference, case.subject) if build]
+        for note in self.context.lacks(builds, plan.workload.settings):
+            if note not in self.record.notes:
+                self.record.notes.append(note)
         gaps = [implied.gap] if implied.gap else []
         # Stored counts judge an exact gate as well as the lost build would have.
         blocking_gaps = gaps if implied.lost and not kind.exact else []
@@ -155,7 +160,7 @@ class GateRun(Run):
             gate.recipe = recipe_of(self._cases[gate.id].plan.workload)
         self.record.default_settings = sorted(self.context.hosts.local.default_settings)
         super().add(gate)
-        self._save()
+        self.save()
 
     def settle(
         self, order: Sequence[str], failed: set[str], uncollected: int, *, ended: bool
@@ -192,11 +197,6 @@ class GateRun(Run):
                 self.context.say(f"writing {flag} to {path}")
         write_outputs(outputs, store_baselines if options.update_baselines else None)
         self.close()
-
-    def _save(self) -> None:
-        if self._options.json and not is_stream(self._options.json):
-            with suppress(PgaioError):  # `finish` tries again, and reports the failure.
-                self.record.write(self._options.json)
 
     def _describe(self) -> None:
         options, selection, record = self._options, self._selection, self.record
@@ -252,6 +252,7 @@ class GateRun(Run):
         implied = self._baselines.reference_for(entry)
         if implied.build and implied.build.info not in record.references:
             record.references.append(implied.build.info)
+            record.notes += self.context.lacks([implied.build], self.settings)
         if implied.gap and implied.gap not in record.notes:
             record.notes.append(implied.gap)
         return implied

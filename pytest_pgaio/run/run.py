@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
+from pathlib import Path
 from typing import TypeVar
 
 import psutil
@@ -14,6 +15,9 @@ from ..history.baselines import named_builds
 from ..hosts import machine
 from ..record.gate import GateRecord
 from ..record.run_record import RunRecord
+from ..system.errors import PgaioError
+from ..system.outputs import is_stream
+from ..system.signals import check_stop, stopping
 from .context import Context
 from .scheduler import Scheduler, side_by_side
 from .task import Task
@@ -25,6 +29,8 @@ class Run:
     def __init__(self, context: Context, command: str, others: Sequence[Build]) -> None:
         """`others` are the builds beside the context's subject."""
         self.context = context
+        self.path: Path | None = None
+        """Where `save` writes the record."""
         self._launched = psutil.Process().create_time()
         context.others = list(others)
         self.settings = context.settings  # A wrong one is reported before the wait for a turn.
@@ -58,9 +64,14 @@ class Run:
 
         Exact tasks go first, on all cores. `watch` is called between turns.
         """
+
+        def between_turns() -> None:
+            check_stop()
+            watch()
+
         exact = [task for task in tasks if task.label.exact]
         timed = [task for task in tasks if not task.label.exact]
-        for order in (side_by_side(exact, watch), scheduler.run(timed, watch)):
+        for order in (side_by_side(exact, between_turns), scheduler.run(timed, between_turns)):
             with closing(order):
                 yield from order
 
@@ -68,11 +79,19 @@ class Run:
         self.record.gates = [other for other in self.record.gates if other.id != gate.id] + [gate]
         self._refresh()
 
+    def save(self) -> None:
+        """Called as the run goes, so that a killed one leaves what it had found."""
+        self._refresh()
+        if self.path and not is_stream(self.path):
+            with suppress(PgaioError):  # The last write tries again, and reports the failure.
+                self.record.write(self.path)
+
     def close(self) -> None:
         """Completes the record, and prunes the cache."""
         self._refresh()
-        cache = self.context.cache
-        cache.prune(cache.limit, named_builds(cache))
+        if not stopping():
+            cache = self.context.cache
+            cache.prune(cache.limit, named_builds(cache))
 
     def _refresh(self) -> None:
         self.record.seconds = self.elapsed

@@ -14,6 +14,7 @@ from ..hosts.host import Host
 from ..hosts.machine import watch_noise
 from ..record.gate import Evidence, Fault, GateRecord
 from ..system.errors import NothingToCompare, PgaioError, Unavailable, Undecided
+from ..system.signals import check_stop, stopping
 from ..verdict.policy import Policy, decide
 from ..verdict.wording import message
 from .experiment import Experiment
@@ -73,6 +74,7 @@ class Task(ABC):
             with nullcontext() if self.label.exact else self._watching_noise():
                 self._take(rounds)
         except FAULTS as error:
+            check_stop()
             self.experiment = None
             self.recover(error)
         finally:
@@ -91,18 +93,25 @@ class Task(ABC):
     def finish(self) -> GateRecord:
         """Ends it with the rounds that it has had."""
         started, experiment, evidence = time.monotonic(), self.experiment, self.evidence()
-        if experiment and self._is_suspect(evidence):
+        if experiment and self._is_suspect(evidence) and not stopping():
             notes = experiment.diagnose()
             evidence = self.evidence()
             evidence = evidence.model_copy(update={"notes": evidence.notes + notes})
         self.host.release(self.label.name)
+        return self._record(evidence, time.monotonic() - started)
+
+    def so_far(self) -> GateRecord:
+        """Its record as it stands between two rounds."""
+        return self._record(self.evidence(), 0)
+
+    def _record(self, evidence: Evidence, more_seconds: float) -> GateRecord:
         return judged(
             self.label,
             evidence,
             self.policy,
             **self.facts(),
-            seconds=self._seconds + time.monotonic() - started,
-            sampling_seconds=experiment.sampling_seconds if experiment else 0,
+            seconds=self._seconds + more_seconds,
+            sampling_seconds=self.experiment.sampling_seconds if self.experiment else 0,
         )
 
     def _take(self, rounds: int) -> None:

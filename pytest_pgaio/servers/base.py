@@ -1,6 +1,7 @@
 """What a workload may do with a server, whether or not we own it."""
 
 import os
+import re
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -83,6 +84,17 @@ class Server:
         finally:
             self.session.close()
             self._sessions[""] = standing
+
+    @contextmanager
+    def clients_under(self, settings: Mapping[str, str]) -> Iterator[None]:
+        """Connections that are made within the block start with these settings."""
+        usual = self._parameters
+        words = (re.sub(r"([\s\\])", r"\\\1", f"--{n}={value}") for n, value in settings.items())
+        self._parameters = usual | {"options": " ".join(words)}
+        try:
+            yield
+        finally:
+            self._parameters = usual
 
     def sql(self, query: str | bytes | SQL | Composed, parameters: Params | None = None) -> Rows:
         """Run a statement in the server's standing session and return its rows."""

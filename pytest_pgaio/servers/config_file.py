@@ -9,7 +9,7 @@ from ..builds.build import Build
 from ..system.errors import BadFile, PgaioError
 from ..system.files import read_text
 from .local import LocalServer
-from .settings import allowed, render, validate
+from .settings import allowed, has_setting, libraries_in, render, validate
 
 LIMIT_MB = 4
 MAX_DEPTH = 10
@@ -40,25 +40,25 @@ class ConfigFile:
 
 
 def read_config(path: Path, server: LocalServer, others: Sequence[Build] = ()) -> ConfigFile:
-    """`server` is a throwaway one. The settings must suit its build and the `others`."""
-    build = server.launch.build
+    """`server` is a throwaway one. The settings are those that its build or an `other` has."""
+    builds = [server.launch.build, *others]
+    absent = "not in any build" if others else "not in this build"
     categories: dict[str, str] = dict(server.sql("SELECT lower(name), category FROM pg_settings"))
-    for other in others:
-        for name in build.settings - other.settings:
-            categories.pop(name, None)
     settings: dict[str, str] = {}
     left_out: dict[str, list[str]] = {}
     faults = []
     for name, (value, where) in _parse(path, server).items():
-        if name.endswith("_preload_libraries"):
-            value, missing = _libraries([build, *others], value)
-            for library in missing:
-                left_out.setdefault("not in this build", []).append(library)
-        if why := _why_left_out(name, categories):
-            left_out.setdefault(why, []).append(name)
+        if listed := libraries_in(name, value):
+            there = [each for each in listed if any(build.has_module(each) for build in builds)]
+            value = ",".join(there)
+            for library in (each for each in listed if each not in there):
+                left_out.setdefault(absent, []).append(library)
+        why = _why_ours(name, categories.get(name, ""))
+        if why or not any(has_setting(build, name) for build in builds):
+            left_out.setdefault(why or absent, []).append(name)
             continue
         try:
-            validate(build, {name: value})
+            validate(builds, {name: value})
         except PgaioError as error:
             faults.append(f"{where}: {error}")
         settings[name] = value
@@ -67,33 +67,24 @@ def read_config(path: Path, server: LocalServer, others: Sequence[Build] = ()) -
     return ConfigFile(path, settings, left_out)
 
 
-def _why_left_out(name: str, categories: dict[str, str]) -> str | None:
+def config_files(path: Path | None) -> list[Path]:
+    """The file and all that it includes."""
+    return list(dict.fromkeys([path, *(file for file, _, _ in _lines(path, 0))])) if path else []
+
+
+def _why_ours(name: str, category: str) -> str | None:
     try:
         allowed({name: ""})
     except PgaioError:
         is_method = name.startswith("io_")
         return "--io-method and --io-workers choose these" if is_method else "we must own these"
-    if _OUR_NAMES.fullmatch(name):
-        return "we must own these"
-    if name not in categories:
-        # A name with a dot belongs to an extension, and any server takes it.
-        return None if "." in name else "not in this build"
-    return "we must own these" if _OUR_CATEGORIES.match(categories[name]) else None
-
-
-def _libraries(builds: Sequence[Build], value: str) -> tuple[str, list[str]]:
-    names = [name.strip(' "').removeprefix("$libdir/") for name in value.split(",")]
-    missing = [
-        name
-        for name in filter(None, names)
-        if "/" in name or not all(build.has_module(name) for build in builds)
-    ]
-    return ",".join(name for name in names if name not in missing), missing
+    ours = _OUR_NAMES.fullmatch(name) or _OUR_CATEGORIES.match(category)
+    return "we must own these" if ours else None
 
 
 def _parse(path: Path, server: LocalServer) -> dict[str, tuple[str, str]]:
     """Each setting's last value, and where it stands."""
-    lines = list(_lines(path, 0))
+    lines = [(f"{file}, line {number}", text) for file, number, text in _lines(path, 0)]
     copy = server.folder / "user.conf"
     copy.write_text("".join(f"{text}\n" for _, text in lines), encoding="utf-8")
     server.workspace.give(copy)
@@ -111,7 +102,7 @@ def _parse(path: Path, server: LocalServer) -> dict[str, tuple[str, str]]:
     return {name: (value, lines[number - 1][0]) for number, name, value in rows}
 
 
-def _lines(path: Path, depth: int) -> Iterator[tuple[str, str]]:
+def _lines(path: Path, depth: int) -> Iterator[tuple[Path, int, str]]:
     """Each line with its place, and included files in theirs: the server's user may not get in."""
     if depth > MAX_DEPTH:
         raise BadFile(f"{path} is included more than {MAX_DEPTH} deep; does it include itself?")
@@ -120,8 +111,9 @@ def _lines(path: Path, depth: int) -> Iterator[tuple[str, str]]:
     except PgaioError as error:
         raise BadFile(str(error)) from None
     for number, text in enumerate(content.split("\n"), 1):
-        if not (include := _INCLUDE.fullmatch(text)):
-            yield f"{path}, line {number}", text
+        include = _INCLUDE.fullmatch(text)
+        yield path, number, "" if include else text
+        if not include:
             continue
         directive = include[1].lower()
         target = path.parent / (include[3] or include[2].replace("''", "'"))

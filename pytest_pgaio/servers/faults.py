@@ -17,5 +17,6 @@ def explained(
         many = launch.settings["max_connections"]
         lack = f"this machine's limits do not allow {many} connections: {cause}"
         return OverLimit(lack, launch.build.info.digest)
-    text = f"{launch.setup}: {cause}\n  server log:\n{tail(log)}"
+    where = f" in {launch.build.info.name}" if launch.build.info.name else ""
+    text = f"{launch.setup}{where}: {cause}\n  server log:\n{tail(log)}"
     return PgaioError(text) if started else BuildFault(text, launch.build.info.digest)

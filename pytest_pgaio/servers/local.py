@@ -6,7 +6,8 @@ import signal
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -22,6 +23,7 @@ from ..system.errors import (
     Unavailable,
     Undecided,
 )
+from ..system.signals import check_stop, on_stop, stopping
 from ..system.workspace import Workspace
 from .availability import NO_LOCKED_MEMORY, raise_soft_limits
 from .base import POLL, Rows, Server
@@ -56,6 +58,8 @@ class LocalServer(Server):
         self._started = False
         self._pool = WorkerPool()
         self._frozen: list[int] = []
+        self._until_closed = ExitStack()
+        self._until_closed.enter_context(on_stop(partial(reaper.end_processes, folder)))
 
     @contextmanager
     def running(self, *, deadline: bool = True) -> Iterator["LocalServer"]:
@@ -94,6 +98,7 @@ class LocalServer(Server):
             watchdog.cancel()
             # A client notices a death a moment before the kernel shows it or the log has it.
             time.sleep(0.2)
+            check_stop()
             cause = str(error).strip()
             if self._started and not reaper.is_alive(self.postmaster):
                 cause = f"the postmaster died: {cause}"
@@ -109,10 +114,11 @@ class LocalServer(Server):
         self.drop_standby()
         self.thaw()
         self.disconnect()
-        if (self.data / "postmaster.pid").exists():
+        if stopping() or (self.data / "postmaster.pid").exists():
             reaper.end_processes(self.folder)
         with suppress(OSError):
             self._socket.rmdir()
+        self._until_closed.close()
 
     def freeze(self) -> None:
         """Stop the server's processes from running until `thaw`."""
@@ -184,6 +190,7 @@ class LocalServer(Server):
 
     def start(self) -> None:
         """After `crash`, this returns when recovery has ended."""
+        check_stop()
         self._log_start = self.log.stat().st_size if self.log.exists() else 0
         wanted = self._write_configuration()
         if self.launch.is_large:
@@ -291,6 +298,7 @@ class LocalServer(Server):
 
     def _await_postmaster(self) -> None:
         for attempt in range(1, int(self.timeout / POLL) + 1):
+            check_stop()
             with suppress(FileNotFoundError, psutil.NoSuchProcess, ProcessLookupError):
                 lines = (self.data / "postmaster.pid").read_text(errors="replace").splitlines()
                 if len(lines) > 7:
@@ -305,7 +313,7 @@ class LocalServer(Server):
         raise PgaioError("the server did not start")
 
     def stop(self, *, keeping_data: bool = True) -> None:
-        if not self._started:
+        if not self._started or stopping():
             return
         self.drop_standby()
         self.thaw()

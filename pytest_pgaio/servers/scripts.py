@@ -1,7 +1,6 @@
-"""A user's set-up script or dump, loaded by psql and pg_restore with the server's rights."""
+"""A user's script or dump, run by psql and pg_restore with the server's rights."""
 
 import gzip
-import hashlib
 import os
 import re
 import shutil
@@ -10,7 +9,7 @@ import sys
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from io import BufferedReader
 from pathlib import Path
@@ -18,33 +17,36 @@ from pathlib import Path
 import webencodings
 from psycopg.sql import SQL, Identifier
 
-from ..builds.build import Build, digest_of
+from ..builds.build import Build
 from ..builds.conda import provision
 from ..system.cache import Cache
 from ..system.errors import BadFile, PgaioError, Unavailable, tail
 from ..system.files import MB, read_text
 from .base import Server
+from .overheard import Heard, overheard
+from .script_inputs import Inputs, digest_of_files
 from .tables import user_tables
-from .variables import used_in
+from .variables import overruled, used_in
 
 SEED = "SELECT setseed(0.18)"
 GZIP = b"\x1f\x8b"
 ARCHIVES = (b"PGDMP", b"toc.dat\0")
 """How pg_dump's custom and tar formats begin."""
 HANDWRITTEN_MB = 16
-"""A larger file is a dump, and is not searched for the files and variables that it reads."""
+"""A larger file from pg_dump is not searched for the files and variables that it reads."""
+_DUMP = b"PostgreSQL database "
 
 _DAMAGE = (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError)
-_READS_FILE = re.compile(
-    r"""\\(?:(?:ir?|include|include_relative)|copy\s.*?\sfrom)\s+(?:'([^'\n]+)'|([^\s;'"]+))""",
-    re.IGNORECASE,
-)
 _READS_SETTING = re.compile(r"(?:current_setting\s*\(\s*'|\bSHOW\s+)(\w+)", re.IGNORECASE)
 _PROBLEM = re.compile(r"^psql:(.*?):(\d+): (?:ERROR|FATAL|PANIC|error): +(.*)", re.MULTILINE)
 # What a dump says about the server that it came from does not bear on its data.
 _HARMLESS = re.compile(
     r'role ".*" does not exist|role "postgres" already exists'
     r'|invalid value for parameter "default_tablespace".*'
+)
+_SHELL = re.compile(r"^[ \t]*\\!", re.MULTILINE)
+_HIDES_STATEMENTS = re.compile(
+    r"\b(?:SET\s+(?:\w+\s+)?|set_config\s*\(\s*')(log_statement|log_min_messages)\b", re.IGNORECASE
 )
 _CLEARING = re.compile(r"DROP\b|ALTER TABLE .* DROP (CONSTRAINT|DEFAULT)\b", re.IGNORECASE)
 
@@ -59,6 +61,12 @@ class Script:
     """The names of those that it uses."""
     settings: frozenset[str]
     """The names of those that it reads."""
+    elsewhere: tuple[Path, ...] = ()
+    """Further files that it reads, which are not copied for it."""
+    unfollowed: str = ""
+    """Where it reads something that its digest cannot follow, such as a program's output."""
+    overruled: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """Where it sets each variable before using it."""
 
     @classmethod
     def at(cls, given: Path) -> "Script":
@@ -68,13 +76,29 @@ class Script:
                 raise PgaioError(f"{given} is a folder without toc.dat; expected a script or dump")
             if path.exists() and not (path.is_dir() or path.is_file()):
                 raise PgaioError(f"{given} is not a regular file; save it to one")
-            files = sorted(path.iterdir()) if path.is_dir() else _with_companions(path)
-            text = "" if path.is_dir() else "\n".join(map(_handwritten_text, files))
-            settings = frozenset(map(str.lower, _READS_SETTING.findall(text)))
-            digest = digest_of(map(_hash, files))
-            return cls(path, tuple(files), digest, frozenset(used_in(text)), settings)
+            inputs = Inputs() if path.is_dir() else Inputs.of(path, searchable_text)
+            copied = [path, *(file for file in inputs.staged if _may_read(path, file))]
+            files = sorted(path.iterdir()) if path.is_dir() else list(dict.fromkeys(copied))
+            named = dict.fromkeys([*inputs.staged, *inputs.others])
+            elsewhere = [file for file in named if file not in files]
+            text = "\n".join(inputs.texts.values())
+            return cls(
+                path,
+                tuple(files),
+                digest_of_files(files if inputs.unfollowed else files + elsewhere),
+                frozenset(used_in(text)),
+                frozenset(map(str.lower, _READS_SETTING.findall(text))),
+                tuple(elsewhere),
+                inputs.unfollowed,
+                overruled(inputs.texts),
+            )
         except OSError as error:
-            raise PgaioError(f"cannot read {given}: {error.strerror}") from None
+            raise PgaioError(f"cannot read {error.filename or given}: {error.strerror}") from None
+
+    def inputs(self, variables: Mapping[str, str]) -> list[Path]:
+        """Every file that it may read. A variable can name one too."""
+        named = (self.path.parent / value.strip("'") for value in variables.values())
+        return [self.path, *self.files, *self.elsewhere, *filter(os.path.isfile, named)]
 
     @property
     def megabytes(self) -> int:
@@ -86,6 +110,40 @@ class Script:
                 f"{self.path.name} could change any schema, so it is loaded only into a server "
                 "of our own; give Dataset the SQL itself"
             )
+        with self._staged(server) as script:
+            try:
+                _run(server, _as_sql(server, script) if _is_archive(script) else script, variables)
+            except PgaioError as error:
+                raise BadFile(f"cannot load {self.path.name}: {error}") from None
+
+    def play(self, server: Server, text: str, variables: Mapping[str, str]) -> tuple[Heard, int]:
+        """Have psql run it as `text`. Returns what it sent, and how many lines of results came."""
+        with self._staged(server) as script, overheard(server) as heard:
+            script.write_text(text, encoding="utf-8")
+            options = ["--set=ON_ERROR_STOP=on", "--set=FETCH_COUNT=1000", "--no-align"]
+            options += ["--tuples-only", "--output=|wc -l >.lines"]
+            try:
+                _psql(server, script, variables, options)
+            except PgaioError as error:
+                if "exited with code 3" not in str(error):  # Any other may be the server's fault.
+                    raise
+                found = _PROBLEM.search(str(error).replace("\n    ", "\n"))
+                cause = "{}, line {}: {}".format(*found.groups()) if found else str(error)
+                raise BadFile(cause) from None
+            lines = int((script.parent / ".lines").read_text())
+        sent = "\n".join(heard.statements)
+        if not heard.plain or len(_SHELL.findall(text)) > len(_SHELL.findall(sent)):
+            raise BadFile(
+                f"{self.path.name}: only plain statements of one session are timed, so \\connect, "
+                "\\bind and \\! cannot stand here; use --setup or --pgbench for those"
+            )
+        if hiding := _HIDES_STATEMENTS.search(sent):
+            raise BadFile(f"{self.path.name} sets {hiding[1]}, which we need; leave that out")
+        return heard, lines
+
+    @contextmanager
+    def _staged(self, server: Server) -> Iterator[Path]:
+        """A copy for the servers' user. Errors in the block name the originals."""
         with _private_folder(server) as top:
             # The copies keep their places, so that each finds the others by relative paths.
             places = {file: top / file.relative_to("/") for file in (*self.files, self.path)}
@@ -96,14 +154,10 @@ class Script:
                 else:
                     _stage(file, places[file], unpack=file == self.path)
             server.workspace.give(top)
-            script = places[self.path]
             try:
-                if _is_archive(script):
-                    script = _as_sql(server, script)
-                _run(server, script, variables)
-            except PgaioError as error:
-                cause = str(error).replace(str(top), "")
-                raise BadFile(f"cannot load {self.path.name}: {cause}") from None
+                yield places[self.path]
+            except BadFile as error:
+                raise BadFile(str(error).replace(str(top), "")) from None
 
 
 def load_text(server: Server, text: str) -> None:
@@ -146,35 +200,20 @@ def _private_folder(server: Server) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _hash(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
-
-
 def _open(file: Path, *, unpack: bool = True) -> gzip.GzipFile | BufferedReader:
     with file.open("rb") as content:
         packed = unpack and content.read(2) == GZIP
     return gzip.open(file) if packed else file.open("rb")
 
 
-def _handwritten_text(file: Path) -> str:
-    """Empty for a large dump, and for a damaged file, which is reported when it is loaded."""
+def searchable_text(file: Path) -> str:
+    """Empty for an archive or a large dump. A damaged file is reported when it is loaded."""
     with suppress(*_DAMAGE), _open(file) as content:
-        if len(data := content.read(HANDWRITTEN_MB * MB + 1)) <= HANDWRITTEN_MB * MB:
-            return str(webencodings.decode(data, "utf-8")[0])
+        start = content.read(HANDWRITTEN_MB * MB)
+        is_large_dump = _DUMP in start[:100] and content.peek(1)
+        if not (start.startswith(ARCHIVES) or is_large_dump):
+            return str(webencodings.decode(start + content.read(), "utf-8")[0])
     return ""
-
-
-def _with_companions(script: Path) -> list[Path]:
-    r"""The script, and what it reads through \i, \ir and \copy."""
-    found = [script]
-    for file in found:
-        for quoted, bare in _READS_FILE.findall(_handwritten_text(file)):
-            for folder in (file.parent, script.parent):
-                other = Path(os.path.normpath(folder / (quoted or bare)))
-                if other not in found and os.path.isfile(other) and _may_read(script, other):
-                    found.append(other)
-    return found
 
 
 def _may_read(script: Path, file: Path) -> bool:
@@ -219,14 +258,18 @@ def _as_sql(server: Server, archive: Path) -> Path:
     return script
 
 
-def _run(server: Server, script: Path, variables: Mapping[str, str]) -> None:
+def _psql(server: Server, script: Path, variables: Mapping[str, str], options: list[str]) -> str:
+    """Returns its errors. What the script echoes is of no use, and would hide them."""
     build = client(server.client, "psql")
-    options = ["--no-psqlrc", "--quiet", "--echo-errors"]
-    options += [f"--set={name}={value}" for name, value in variables.items()]
-    options += ["--set=ON_ERROR_ROLLBACK=on", f"--command={SEED}", f"--file=./{script.name}"]
-    # What the script echoes is of no use, and would hide the errors.
     command: list[str | Path] = ["sh", "-c", 'exec "$@" >/dev/null', "sh", build.bindir / "psql"]
-    output = server.run_client([*command, *options], build.env, cwd=script.parent)
+    command += [f"--set={name}={value}" for name, value in variables.items()]
+    command += ["--no-psqlrc", "--quiet", *options, f"--file=./{script.name}"]
+    return server.run_client(command, build.env, cwd=script.parent)
+
+
+def _run(server: Server, script: Path, variables: Mapping[str, str]) -> None:
+    options = ["--echo-errors", "--set=ON_ERROR_ROLLBACK=on", f"--command={SEED}"]
+    output = _psql(server, script, variables, options)
     if problems := list(_problems(output)):
         more = f"\n    and {len(problems) - 3} more" if len(problems) > 3 else ""
         raise PgaioError("psql says:\n" + tail("\n".join(problems[:3])) + more)

@@ -2,8 +2,9 @@
 
 import re
 import string
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from ..builds.build import Build, ask
@@ -104,18 +105,61 @@ def allowed(settings: Mapping[str, str]) -> dict[str, str]:
     return {name.lower(): str(value) for name, value in settings.items()}
 
 
-def validate(build: Build, settings: Mapping[str, str]) -> None:
-    """Have the build itself check each name and value, without starting a server."""
+@cache
+def has_setting(build: Build, name: str) -> bool:
+    """Any server takes an extension's. Developers' options are unlisted, so the build is asked."""
+    if "." in name or name.lower() in build.settings:
+        return True
+    try:
+        ask(build.bindir, name)
+    except PgaioError:
+        return False
+    return True
+
+
+def for_build(build: Build, settings: Mapping[str, str], builds: Sequence[Build]) -> dict[str, str]:
+    """The settings without the names and libraries that only others of the `builds` have."""
+    lacking = set(only_in_others(build, settings, builds))
+    own = {name: value for name, value in settings.items() if name not in lacking}
+    for name, value in own.items():
+        if lacking.intersection(listed := libraries_in(name, value)):
+            own[name] = ",".join(library for library in listed if library not in lacking)
+    return own
+
+
+def only_in_others(
+    build: Build, settings: Mapping[str, str], builds: Sequence[Build]
+) -> Iterator[str]:
+    for name, value in settings.items():
+        if not has_setting(build, name) and any(has_setting(other, name) for other in builds):
+            yield name
+        for library in libraries_in(name, value):
+            if not build.has_module(library) and any(other.has_module(library) for other in builds):
+                yield library
+
+
+def libraries_in(name: str, value: str) -> list[str]:
+    """Those that a setting preloads."""
+    listed = value.split(",") if name.endswith("_preload_libraries") else []
+    return [bare for each in listed if (bare := each.strip(' "').removeprefix("$libdir/"))]
+
+
+def validate(builds: Sequence[Build], settings: Mapping[str, str]) -> None:
+    """Have each build check the values of the names that it has, without starting a server."""
     for name, value in allowed(settings).items():
-        if "." in name:  # It is an extension's, and any server takes it until that is loaded.
-            continue
-        try:
-            ask(build.bindir, name, {name: value})
-        except PgaioError as error:
-            if "unrecognized configuration parameter" in str(error):
-                raise unknown("server setting", name, build.settings) from None
-            said = re.findall(r"(?:FATAL|DETAIL|HINT):\s+(.*)", str(error))
-            raise PgaioError(f"bad server setting {name}: {' '.join(said) or error}") from None
+        if not (having := [build for build in builds if has_setting(build, name)]):
+            raise unknown("server setting", name, {n for build in builds for n in build.settings})
+        for build in having if "." not in name else ():
+            try:
+                ask(build.bindir, name, {name: value})
+            except PgaioError as error:
+                said = " ".join(re.findall(r"(?:FATAL|DETAIL|HINT):\s+(.*)", str(error)))
+                where = f" for {name_of(build)}" if len(builds) > 1 else ""
+                raise PgaioError(f"bad server setting {name}{where}: {said or error}") from None
+
+
+def name_of(build: Build) -> str:
+    return build.info.name or f"PostgreSQL {build.info.version} ({build.info.digest[:8]})"
 
 
 def megabytes(buffers: str) -> float:

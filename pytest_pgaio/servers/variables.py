@@ -1,21 +1,20 @@
 """The variables of psql and pgbench scripts, such as `:width`. Their values are always text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from pathlib import Path
 
 from ..system.errors import PgaioError
 
 _NAME = r"[^\W\d]\w*"
-_USE = re.compile(rf"""(?<!:):(?:['"]|\{{\?)?({_NAME})""")
-# What psql's lexer passes over, and then the three forms of a variable.
-_TOKEN = re.compile(
+_USE = rf"""(?<!:):(?:['"]|\{{\?)?(?P<used>{_NAME})"""
+_EVENT = re.compile(
     rf"""
-    --[^\n]* | /\*.*?\*/ | ::
-    | \b[eE]'(?:\\.|''|[^'\\])*' | '[^']*' | "[^"]*"
-    | (?<![\w$])(?P<tag>\$(?:{_NAME})?\$).*?(?P=tag)
-    | :(?P<quote>['"]?)(?P<name>{_NAME})(?P=quote)
+    --.* | ^[ \t]*/\*(?s:.*?)(?:\*/|\Z) | {_USE} | \\(?P<block>if|endif)\b
+    | \\(?:set|setshell|getenv)[ \t]+(?P<set>{_NAME})(?=(?P<value>(?:\\\n|.)*))
+    | \b(?i:AS)\s+"?(?P<column>{_NAME})(?=[^;\\]{{0,2000}}\\[ag]set[ \t]*$)
     """,
-    re.VERBOSE | re.DOTALL,
+    re.VERBOSE | re.MULTILINE,
 )
 
 
@@ -30,18 +29,29 @@ def checked(variables: Mapping[str, object]) -> dict[str, str]:
 
 def used_in(text: str) -> set[str]:
     """Every name that may be a variable. pgbench finds them within quotes too."""
-    return set(_USE.findall(text))
+    return set(re.findall(_USE, text))
 
 
-def interpolate(sql: str, variables: Mapping[str, str]) -> str:
-    """As psql does: `:name` as it is, `:'name'` as a literal and `:"name"` as an identifier."""
+def overruled(texts: Mapping[Path, str]) -> dict[str, str]:
+    r"""The variables that a script sets before it uses them, outside any \if, and where."""
+    places: dict[str, str] = {}
+    used: set[str] = set()
+    for path, text in texts.items():
+        depth, line, position = 0, 1, 0
+        for event in _EVENT.finditer(text):
+            used |= {event["used"], *used_in(event["value"] or "")}
+            depth += {"if": 1, "endif": -1}.get(event["block"], 0)
+            if (name := event["set"] or event["column"]) and name not in used and not depth:
+                line, position = line + text.count("\n", position, event.start()), event.start()
+                places.setdefault(name, f"{path}, line {line}")
+    return places
 
-    def replacement(token: re.Match[str]) -> str:
-        if token["name"] not in variables:
-            return token[0]
-        value, quote = variables[token["name"]], token["quote"]
-        if quote == "'" and "\\" in value:
-            return " E'" + value.replace("\\", "\\\\").replace("'", "''") + "'"
-        return quote + value.replace(quote, 2 * quote) + quote
 
-    return _TOKEN.sub(replacement, sql)
+def check_effective(given: Collection[str], places: Mapping[str, str]) -> None:
+    """`places` are those from `overruled`."""
+    for name in given:
+        if name in places:
+            raise PgaioError(
+                f"{places[name]}: the script sets {name} itself, so the value that you gave would "
+                "have no effect; remove one of the two"
+            )

@@ -17,6 +17,7 @@ import psutil
 from . import manifest
 from .errors import PgaioError
 from .process import Say, try_lock, wait_for_lock
+from .signals import check_stop
 
 KINDS = ("builds", "tools", "sources", "datasets", "counts", "kept")
 PROGRAM_KINDS = ("builds", "tools")
@@ -69,6 +70,7 @@ class Cache:
                 staged.mkdir(mode=0o700)
                 try:
                     make(staged)
+                    check_stop()
                     if kind not in CHANGING_KINDS:
                         manifest.write(staged)
                     if kind in PROGRAM_KINDS:

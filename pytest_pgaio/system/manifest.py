@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from .files import write_text
+from .signals import check_stop
 
 NAME = ".manifest.json"
 
@@ -54,5 +55,6 @@ def _checksum(path: str) -> int:
     checksum = 0
     with open(path, "rb") as file:
         while block := file.read(2**20):
+            check_stop()
             checksum = zlib.crc32(block, checksum)
     return checksum

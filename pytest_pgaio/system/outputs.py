@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 from .errors import PgaioError
 from .files import write_text
@@ -69,19 +70,26 @@ def write_outputs(outputs: Iterable[Output], store: Callable[[], object] | None 
             failures.append(f"cannot write {what}: {type(error).__name__}: {error}")
 
     with uninterrupted():
-        if store:
-            with attempt("the baselines"):
-                store()
         for path, make in wanted:
             if (path, make) not in streams:
                 with attempt(path):
                     write_text(path, make())
+        if store:
+            with attempt("the baselines"):
+                store()
     # Last, and open to signals, because a pipe's reader may never come.
     for path, make in streams:
         with attempt(path):
             _write_stream(path, make())
     if failures:
         raise PgaioError("\n".join(failures))
+
+
+def abandon(stream: TextIO) -> None:
+    """What it could not write would fail again at each later write, and as Python exits."""
+    with suppress(OSError), open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+        stream.flush()
 
 
 def is_stream(path: Path) -> bool:
@@ -114,10 +122,13 @@ def _write_stream(path: Path, text: str) -> None:
             target = path if descriptor is None else os.dup(descriptor)
             with open(target, "w", encoding="utf-8", errors="replace", newline="") as stream:
                 stream.write(text)
-    except BrokenPipeError:
-        pass  # The reader has all that it wants, as `head` does.
     except OSError as error:
-        raise PgaioError(f"cannot write {path}: {error.strerror}") from None
+        if path == STANDARD_OUTPUT:
+            abandon(sys.stdout)
+        # After a broken pipe the reader has all that it wants, as `head` does.
+        if not isinstance(error, BrokenPipeError):
+            name = "standard output" if path == STANDARD_OUTPUT else path
+            raise PgaioError(f"cannot write {name}: {error.strerror}") from None
     except KeyboardInterrupt:
         raise PgaioError(f"cannot write {path}: interrupted while waiting for a reader") from None
 

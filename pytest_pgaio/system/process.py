@@ -3,11 +3,20 @@
 import fcntl
 import os
 import shutil
+import signal
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import psutil
 
 from .errors import PgaioError, tail
+from .signals import check_stop, on_stop
 
 Say = Callable[[str], None]
 """Shows one line of progress."""
@@ -42,27 +51,68 @@ def run(
         ids = (f"--reuid={owner[0]}", f"--regid={owner[1]}", "--clear-groups", "--")
         command, owner = [_SETPRIV, *ids, *command], None
     try:
-        done = subprocess.run(
+        with started(
             command,
             env=environment(env),
             cwd=cwd,
-            input=stdin,
-            capture_output=True,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             encoding="utf-8",
             errors="surrogateescape",
-            timeout=timeout,
             user=owner[0] if owner else None,
             group=owner[1] if owner else None,
             extra_groups=[] if owner else None,
-        )
+        ) as process:
+            output, errors = process.communicate(stdin, timeout)
     except subprocess.TimeoutExpired:
         raise PgaioError(f"{name} did not finish within {timeout:g} s") from None
     except OSError as error:
         raise PgaioError(f"cannot run {command[0]}: {error.strerror}") from None
-    if code := done.returncode:
+    if code := process.returncode:
         ending = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-        raise PgaioError(f"{name} {ending}:\n{tail(done.stdout + done.stderr)}")
-    return done.stdout or done.stderr
+        raise PgaioError(f"{name} {ending}:\n{tail(output + errors)}")
+    return str(output or errors)
+
+
+@contextmanager
+def started(command: Sequence[str | Path], **options: Any) -> Iterator[subprocess.Popen[Any]]:
+    """A program that ends with the block, or at a stop, and takes its children with it."""
+    with subprocess.Popen(command, **options) as process, on_stop(partial(_end, process)):
+        try:
+            _check_thread()
+            yield process
+        finally:
+            _end(process)
+    _check_thread()
+
+
+def _check_thread() -> None:
+    """The main thread knows of a stop, and may need programs to clear up."""
+    if threading.current_thread() is not threading.main_thread():
+        check_stop()
+
+
+def _end(process: subprocess.Popen[Any]) -> None:
+    """Gently at first, so that a compiler or git can remove what it has half written."""
+    if process.poll() is not None:
+        return
+    with suppress(psutil.NoSuchProcess):
+        family = [top := psutil.Process(process.pid), *top.children(recursive=True)]
+        for how in (signal.SIGTERM, signal.SIGKILL):
+            for member in family:
+                with suppress(psutil.Error):
+                    member.send_signal(how)
+            patience = time.monotonic() + 1
+            while any(map(is_alive, family)) and time.monotonic() < patience:
+                time.sleep(0.01)
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
 
 
 def try_lock(descriptor: int) -> bool:
@@ -77,4 +127,6 @@ def try_lock(descriptor: int) -> bool:
 def wait_for_lock(descriptor: int, say: Say, waiting: str) -> None:
     if not try_lock(descriptor):
         say(waiting)
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        while not try_lock(descriptor):
+            check_stop()
+            time.sleep(0.05)

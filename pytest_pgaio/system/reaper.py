@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from . import undo
+from .process import is_alive as is_alive
 
 MARKER = "PYTEST_PGAIO_RUN"
 """Set to the run's folder in the environment of each program that a run starts."""
@@ -30,13 +31,6 @@ def processes_in(folder: Path) -> list[psutil.Process]:
     return found
 
 
-def is_alive(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
-
-
 def end_processes(folder: Path) -> None:
     """An immediate shutdown lets a server free its shared memory; whatever is left is killed."""
     segments: set[tuple[str, str]] = set()
@@ -49,6 +43,7 @@ def end_processes(folder: Path) -> None:
             with suppress(psutil.Error):
                 gentle = patience < 2 and process.name() == "postgres"
                 process.send_signal(signal.SIGQUIT if gentle else signal.SIGKILL)
+                process.resume()  # It may be frozen.
         deadline = time.monotonic() + patience
         while any(map(is_alive, processes)) and time.monotonic() < deadline:
             time.sleep(0.01)

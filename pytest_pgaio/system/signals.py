@@ -2,14 +2,26 @@
 
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from types import FrameType
+
+PATIENCE = 5
+"""For so many seconds a second signal is taken for an echo of the first, as `timeout` sends one."""
+
+_stopped_at: float | None = None
+_enders: dict[object, Callable[[], object]] = {}
 
 
 def interruptible() -> AbstractContextManager[None]:
     """Both raise KeyboardInterrupt, so that a cancelled CI job ends like Ctrl-C."""
     return _handled_by(signal.default_int_handler)
+
+
+def stoppable() -> AbstractContextManager[None]:
+    """Both also end all that other threads may be waiting for. `stopping` holds until `resume`."""
+    return _handled_by(_stop)
 
 
 @contextmanager
@@ -22,6 +34,41 @@ def uninterrupted() -> Iterator[None]:
     finally:
         if arrived:
             signal.raise_signal(arrived[0])
+
+
+@contextmanager
+def on_stop(end: Callable[[], object]) -> Iterator[None]:
+    """A stop during the block calls `end`, in a thread of its own."""
+    _enders[key := object()] = end
+    try:
+        yield
+    finally:
+        del _enders[key]
+
+
+def stopping() -> bool:
+    return _stopped_at is not None
+
+
+def check_stop() -> None:
+    """Call it before long work, and before believing a fault: a stop ends programs by force."""
+    if stopping():
+        raise KeyboardInterrupt
+
+
+def resume() -> None:
+    global _stopped_at
+    _stopped_at = None
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    global _stopped_at
+    if _stopped_at is not None and time.monotonic() < _stopped_at + PATIENCE:
+        return
+    _stopped_at = time.monotonic()
+    for end in list(_enders.values()):
+        threading.Thread(target=end).start()
+    raise KeyboardInterrupt
 
 
 @contextmanager

@@ -117,12 +117,13 @@ def conclude(run: RunRecord) -> Conclusion:
 
 
 def _conclude_comparison(run: RunRecord) -> Conclusion:
-    """A cell needs an interval. That may be wider than the precision."""
+    """A cell needs a plain difference or an interval, which may be wider than the precision."""
     if not run.finished:
         return Conclusion(2, "unfinished")
     if errored := _with(run.gates, "error"):
         return Conclusion(1, "errored", errored)
-    if bare := tuple(gate.name for gate in run.gates if not any(c.ratio.high for c in gate.checks)):
+    stated = {gate.name for gate in run.gates for c in gate.checks if c.ratio.high or c.plain}
+    if bare := tuple(gate.name for gate in run.gates if gate.name not in stated):
         return Conclusion(EXIT_TOO_LITTLE, "nothing decided", bare)
     return Conclusion(0, "passed")
 

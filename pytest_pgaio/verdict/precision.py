@@ -19,6 +19,8 @@ import numpy as np
 
 ERROR = 0.05
 """The chance that any interval of a table misses its ratio."""
+STATEMENTS_SHARE = 0.1
+"""Of a pair's error, for the statements of an SQL file or the latencies of a pgbench script."""
 STAKES = np.array([[0.98], [0.6], [0.35], [0.2]])
 """Wealth is split evenly over these, which do best after about 10, 50, 150 and 500 pairs."""
 FIRST_SCALE = 0.05
@@ -26,6 +28,11 @@ SMALLEST_SCALE = 0.001
 MEMORY = 30
 SLACK = 0.005
 """Real pairs are never perfectly fair, so half a percent is not called a difference."""
+PLAIN_GAP = 2
+PLAIN_PRODUCT = 25
+"""So two rounds must be 5 times apart, three 2.9 times, and five or more twice."""
+PLAIN_SECONDS = 0.05
+"""One wait for a core can make a shorter sample many times longer."""
 
 Finding = Literal["faster", "slower", "within", "unsettled"]
 
@@ -70,6 +77,21 @@ def interval(logs: Sequence[float], error: float = ERROR) -> Interval:
         low = _last(lambda at: wealth(at, 1) >= target, far_below, centre)
         high = _last(lambda at: wealth(at, -1) >= target, far_above, centre)
     return Interval(math.exp(centre), math.exp(low), math.exp(high))
+
+
+def plain(
+    ours: Sequence[float], theirs: Sequence[float], seconds: float
+) -> tuple[float, float] | None:
+    """The range of the paired ratios, if the two sides' costs lie further apart than noise goes.
+
+    `seconds` is how long the slower side's samples last.
+    """
+    if len(ours) < 2 or seconds < PLAIN_SECONDS:
+        return None
+    gap = max(min(ours) / max(theirs), min(theirs) / max(ours))
+    ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
+    is_plain = gap >= max(PLAIN_GAP, PLAIN_PRODUCT ** (1 / len(ours)))
+    return (min(ratios), max(ratios)) if is_plain else None
 
 
 def _scales(logs: Sequence[float]) -> np.ndarray:

@@ -2,12 +2,15 @@
 
 import itertools
 import math
+import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
+from ..record.comparison import VariantInfo
 from .precision import ERROR, Interval, interval
 
 SMALLEST_GAIN = 1.02
+_UNITS = {"MB": 2**10, "GB": 2**20, "TB": 2**30, "us": 1e-3, "s": 1e3, "min": 6e4, "h": 3.6e6}
 
 Pair = tuple[str, str]
 Logs = Mapping[Pair, Sequence[float]]
@@ -46,12 +49,40 @@ class Ranking:
     def in_order(self, base: str) -> list[str]:
         return sorted(self.candidates, key=lambda name: self.overall(name, base))
 
+    def unbeaten(self) -> list[str]:
+        names = self.candidates
+        return [name for name in names if not any(self.beats(other, name) for other in names)]
+
+    def choice(self, default: str, distance: Callable[[str], tuple[float, ...]]) -> str | None:
+        """Of those that none beats, the nearest to the default that was shown to beat it."""
+
+        def preference(name: str) -> tuple[object, ...]:
+            unproven = not self.beats(name, default)
+            return name != default, unproven, distance(name), self.overall(name, default)
+
+        return min(self.unbeaten(), key=preference, default=None)
+
     def winner(self) -> str | None:
         """The one that beats every other, and so the runner-up and the default."""
         for name in self.candidates:
             if all(self.beats(name, other) for other in self.candidates if other != name):
                 return name
         return None
+
+
+def distance(one: VariantInfo, other: VariantInfo) -> tuple[float, ...]:
+    """Whether the method differs, in how many values they differ, and by what factor in all."""
+    methods, _, workers = zip(*(each.setup.partition("-") for each in (one, other)), strict=True)
+    pairs = [(value, other.settings.get(name, "")) for name, value in one.settings.items()]
+    differing = [pair for pair in [*pairs, workers] if pair[0] != pair[1] and all(pair)]
+    factors = (abs(_magnitude(ours) - _magnitude(theirs)) for ours, theirs in differing)
+    return methods[0] != methods[1], len(differing), round(sum(factors), 9)
+
+
+def _magnitude(value: str) -> float:
+    """The logarithm of a number with any of PostgreSQL's units. Words are all alike."""
+    found = re.fullmatch(r"(\d+\.?\d*) *([a-zA-Z]*)", value)
+    return math.log(max(0.01, float(found[1])) * _UNITS.get(found[2], 1)) if found else 0
 
 
 def _completed(measured: Mapping[Pair, Interval]) -> dict[Pair, Interval]:

@@ -1,7 +1,7 @@
 """How figures and checks are worded, in failure messages and in every report."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ..record.counts import Change, Culprit
 from ..record.gate import REFERENCE, SUBJECT, Check, Estimate, Evidence, Reason
@@ -64,12 +64,16 @@ def interval(ratio: Estimate) -> str:
 
 
 def speed_change(ratio: float, low: float, high: float | None, precision: float = 0.02) -> str:
-    """A ratio of costs, such as `24% faster (22 to 26%)`. The ends are rounded outward."""
+    """A ratio of costs, as `24% faster (22 to 26%)` or past 2x as a factor. Ends round outward."""
     if high is None or high == math.inf:
         return "not settled (few rounds)"
     finding = Interval(ratio, low, high).finding(precision)
     if finding == "within":
         return f"within {100 * precision:g}%"
+    if finding == "unsettled" and high > 2:
+        return f"not settled ({_rounded(low, math.floor)} to {_rounded(high, math.ceil)}x the time)"
+    if finding != "unsettled" and not 0.5 <= ratio <= 2:
+        return _by_a_factor(ratio, low, high)
     middle, low, high = (round(100 * (end - 1), 9) for end in (ratio, low, high))
     if finding == "unsettled":
         return f"not settled ({math.floor(low):+} to {math.ceil(high):+}%)"
@@ -79,6 +83,32 @@ def speed_change(ratio: float, low: float, high: float | None, precision: float 
     scale = 10**digits
     low, high = math.floor(low * scale) / scale, math.ceil(high * scale) / scale
     return f"{middle:.{digits}f}% {finding} ({low:.{digits}f} to {high:.{digits}f}%)"
+
+
+def plain_change(ratio: float, low: float, high: float, rounds: int) -> str:
+    """Such as `99x faster (92 to 110x in 3 rounds)`."""
+    return _by_a_factor(ratio, low, high, f" in {rounds} rounds")
+
+
+def _by_a_factor(ratio: float, low: float, high: float, basis: str = "") -> str:
+    word = "slower" if ratio > 1 else "faster"
+    if ratio < 1:
+        ratio, low, high = 1 / ratio, 1 / high, 1 / low
+    ends = f"{_rounded(low, math.floor)} to {_rounded(high, math.ceil)}x"
+    return f"{_rounded(ratio, round)}x {word} ({ends}{basis})"
+
+
+def _rounded(factor: float, how: Callable[[float], int]) -> str:
+    digits = 0 if factor >= 10 else 1 if factor >= 1.1 else 2
+    return f"{how(round(factor * 10**digits, 9)) / 10**digits:,.{digits}f}"
+
+
+def check_change(check: Check, precision: float) -> str:
+    """What a comparison says of one of its ratios."""
+    ratio = check.ratio
+    if check.plain:
+        return plain_change(ratio.value, *check.plain, ratio.pairs)
+    return speed_change(ratio.value, ratio.low, ratio.high, precision)
 
 
 def other_side(gate: Evidence, check: Check) -> str:

@@ -2,8 +2,9 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from ..options.profiles import Size
@@ -74,6 +75,10 @@ class Workload:
     def dataset(self) -> Dataset:
         return Dataset(name="empty", megabytes=0)
 
+    def input_files(self) -> list[Path]:
+        """The user's files that it reads. No output may replace one."""
+        return self.dataset().files
+
     def server_settings(self) -> dict[str, str]:
         """What the workload needs. `settings` and --pgaio-set go over it."""
         return {}
@@ -106,6 +111,10 @@ class Workload:
         """Only the work that is counted. It follows `reset`."""
         return self.run(server)
 
+    def answer_rows(self, server: Server) -> Iterator[str]:
+        """Run once, and give each row of the answer as text. It follows `reset`."""
+        return iter(())
+
     def plan(self, server: Server) -> str:
         return ""
 
@@ -137,7 +146,9 @@ class Workload:
         values = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
         del values["label"], values["sources"]
         given = {name: value for name, value in values.items() if value}
-        plain = json.dumps(given, default=lambda v: v.key if isinstance(v, Dataset) else repr(v))
+        plain = json.dumps(
+            given, default=lambda v: v.identity if isinstance(v, Dataset) else repr(v)
+        )
         return {"workload": type(self).__name__, **json.loads(plain)}
 
 

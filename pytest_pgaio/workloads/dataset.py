@@ -2,16 +2,19 @@
 
 import os
 import re
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from ..builds.build import digest_of
 from ..servers.base import Server
-from ..servers.scripts import Script, load_text
+from ..servers.script_inputs import Inputs, digest_of_files
+from ..servers.scripts import Script, load_text, searchable_text
 from ..servers.tables import user_tables
-from ..servers.variables import checked
+from ..servers.variables import check_effective, checked
 from ..system.errors import BadFile, PgaioError
 from .pgbench_init import parse_init
 
@@ -24,6 +27,7 @@ _SHAPING_SETTINGS = re.compile(
     r".*\..*|\w+_path|\w+_libraries|max_locks_per_transaction|allow_\w+"
     r"|default_(table_access_method|toast_compression|statistics_target)"
 )
+_THIS_RUN = secrets.token_hex(4)
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,8 @@ class Dataset:
     def with_variables(self, variables: Mapping[str, object]) -> Self:
         """Only those that it uses, so that no other makes it load again."""
         used = tuple(pair for pair in checked(variables).items() if pair[0] in self.uses)
+        for script in self.scripts:
+            check_effective(dict(used), script.overruled)
         return replace(self, variables=used)
 
     def under(self, settings: Mapping[str, str]) -> Self:
@@ -94,10 +100,29 @@ class Dataset:
         return replace(self, settings=tuple((name, given[name]) for name in kept))
 
     @property
+    def files(self) -> list[Path]:
+        """Those of the user's that it is made from."""
+        read = [file for script in self.scripts for file in script.inputs(dict(self.variables))]
+        return [*read, *self._text_inputs.staged, *self._text_inputs.others]
+
+    @property
+    def unfollowed(self) -> str:
+        """Where it reads something that could change unseen. Such data is never cached."""
+        places = (script.unfollowed for script in self.scripts)
+        return next(filter(None, places), self._text_inputs.unfollowed)
+
+    @property
     def key(self) -> str:
+        """Two with the same key hold the same data."""
+        return f"{self.identity}_{_THIS_RUN}" if self.unfollowed else self.identity
+
+    @property
+    def identity(self) -> str:
+        """What baselines know it by."""
         name = re.sub(r"\W", "_", self.name, flags=re.ASCII)[:40]
         source = " ".join(script.digest for script in self.scripts) or self.sql
         options = [repr(part) for part in (self.init, self.variables, self.settings) if part]
+        options += self._text_digests
         digest = digest_of([source, str(self.pgbench_scale), *options, *self._extension_files()])
         return f"{name}-{digest}"
 
@@ -121,6 +146,18 @@ class Dataset:
         # One by one: a bare VACUUM would also touch the other schemas of a managed server.
         for table in tables:
             server.sql(f"VACUUM (FREEZE, ANALYZE) {table}".encode())
+
+    @cached_property
+    def _text_inputs(self) -> Inputs:
+        """The text runs in a folder of its own, where only absolute paths lead anywhere."""
+        itself = Path(os.devnull, "Dataset.sql")
+        return Inputs.of(itself, lambda file: self.sql if file == itself else searchable_text(file))
+
+    @cached_property
+    def _text_digests(self) -> list[str]:
+        inputs = self._text_inputs
+        files = [] if inputs.unfollowed else inputs.staged + inputs.others
+        return [digest_of_files(files)] if files else []
 
     def _load(self, server: Server, script: Script) -> None:
         try:

@@ -7,6 +7,7 @@ import tempfile
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from ..record.measures import Metric
@@ -15,6 +16,7 @@ from ..system.errors import PgaioError, tail
 from .base import Sample
 
 NUMBER = r"\d+(?:[.,]\d+)?"
+BUILTINS = ("tpcb-like", "simple-update", "select-only")
 
 
 def connections(clients: int) -> dict[str, str]:
@@ -34,8 +36,12 @@ def benchmark(
     transactions: int = 0,
     scripts: Sequence[str] = (),
     weights: Sequence[int] = (),
+    rate: float = 0,
 ) -> Sample:
-    """Run for `seconds`, or if that is 0 for `transactions` in all. The cost is 1 / tps."""
+    """Run for `seconds`, or if that is 0 for `transactions` in all.
+
+    A script is its text, or one of BUILTINS. The cost is 1 / tps, or at a `rate` the mean latency.
+    """
     length = f"--time={seconds}" if seconds else f"--transactions={-(-transactions // clients)}"
     with tempfile.TemporaryDirectory(dir=server.workspace.path) as name:
         folder = Path(name)
@@ -44,19 +50,24 @@ def benchmark(
             (folder / f"{number}.sql").write_text(f"{script}\n", encoding="utf-8")
         server.workspace.give(folder)
         # Relative to the client's folder, because pgbench gives "@" in a path a meaning.
-        shares = enumerate(weights or [1] * len(scripts))
-        files = [f"--file={folder.name}/{number}.sql@{weight}" for number, weight in shares]
+        files = [
+            f"--builtin={script}@{weight}"
+            if script in BUILTINS
+            else f"--file={folder.name}/{number}.sql@{weight}"
+            for number, (script, weight) in enumerate(zip_longest(scripts, weights, fillvalue=1))
+        ]
         output = server.pgbench(
             *("--no-vacuum", "--random-seed=18", "--report-per-command", length),
             *(f"--client={clients}", f"--jobs={clients}", "--log", f"--log-prefix={folder}/log"),
             *options,
             *files,
+            *([f"--rate={rate}"] if rate else []),
         )
         tps, phases = parse_summary(output)
         latencies, ends = array("d"), array("d")
         for log in folder.glob("log.*"):
             with log.open() as lines:
-                for latency, end in parse_log(lines):
+                for latency, end in (parse_paced_log if rate else parse_log)(lines):
                     latencies.append(latency)
                     ends.append(end)
     if not latencies:
@@ -66,7 +77,7 @@ def benchmark(
     finished = Counter(int((end - start) / interval) for end in ends)
     ordered = sorted(latencies)
     return Sample(
-        cost=1 / tps,
+        cost=max(1e-6, statistics.fmean(latencies) / 1000) if rate else 1 / tps,
         metrics={
             Metric.LATENCY_MEAN: statistics.fmean(latencies),
             Metric.LATENCY_DEVIATION: statistics.pstdev(latencies),
@@ -118,11 +129,16 @@ def parse_log(lines: Iterable[str]) -> Iterator[tuple[float, float]]:
     yield (end - start) / 1000, end / 1e6
 
 
+def parse_paced_log(lines: Iterable[str]) -> Iterator[tuple[float, float]]:
+    """The same at a fixed rate, where a latency counts from when the transaction was due."""
+    return (((end - due) / 1000, end / 1e6) for due, end in _logged_spans(lines))
+
+
 def _logged_spans(lines: Iterable[str]) -> Iterator[tuple[int, int]]:
     """Each transaction's start and end, in microseconds."""
     for line in lines:
         fields = line.split()
-        if len(fields) != 6 or not all(map(str.isdecimal, fields)):
+        if len(fields) not in (6, 7) or not all(map(str.isdecimal, fields)):
             raise PgaioError(f"pgbench logged something other than a transaction: {line[:80]!r}")
         end = int(fields[4]) * 10**6 + int(fields[5])
         yield end - int(fields[2]), end

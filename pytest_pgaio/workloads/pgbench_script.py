@@ -1,5 +1,6 @@
 """A user's own pgbench scripts."""
 
+import math
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import Any
 from ..builds.build import digest_of
 from ..servers import statistics, variables
 from ..servers.base import Server
-from ..servers.scripts import read_statements
+from ..servers.scripts import Script, read_statements
 from ..servers.tables import user_tables
 from ..system.errors import BadFile, PgaioError, unknown
 from . import pgbench
@@ -19,6 +20,7 @@ from .cached import Cached
 from .dataset import Dataset, File
 
 MODES = ("simple", "extended", "prepared")
+FEWEST_PACED = 10
 # Each client repeats it, and one that could not prepare it then fails to run it too.
 _STATEMENT_ERROR = re.compile(r'ERROR:  (?!prepared statement "P).*(\n(?! *pgbench:).*)*')
 
@@ -28,7 +30,8 @@ class PgbenchScript(Cached):
     """If it changes its data, every sample still starts from the data as it was loaded."""
 
     path: File | Sequence[File]
-    """Several are mixed in one run, each by the weight after its name, as in `read.sql@9`."""
+    """Several are mixed in one run, each by the weight after its name, as in `read.sql@9`.
+    pgbench's own scripts go by their names, such as `select-only`."""
     data: Dataset
     clients: int = 1
     transactions: int = 0
@@ -38,6 +41,8 @@ class PgbenchScript(Cached):
     variables: Mapping[str, Any] = field(default_factory=dict)
     """As pgbench's -D gives them."""
     mode: str = "simple"
+    rate: float = 0
+    """Transactions a second, as pgbench's -R gives them. The cost is then their mean latency."""
     scripts: tuple[tuple[str, int], ...] = field(init=False, repr=False)
     """Each one's text and weight."""
 
@@ -50,13 +55,21 @@ class PgbenchScript(Cached):
             raise PgaioError("clients and duration must be at least 1, and transactions at least 0")
         if self.mode not in MODES:
             raise unknown("query mode", self.mode, MODES)
+        if self.rate:
+            if not FEWEST_PACED <= self.rate * self.duration < math.inf or self.transactions:
+                raise PgaioError(
+                    f"a rate of {self.rate:g} needs a duration in which at least {FEWEST_PACED} "
+                    "transactions are due; raise one of the two"
+                )
+            object.__setattr__(self, "unit", "s")
         object.__setattr__(self, "variables", variables.checked(self.variables))
         if empty := [name for name, value in self.variables.items() if not value]:
             raise PgaioError(f"pgbench takes no empty value, which the variable {empty[0]} has")
-        scripts = tuple((read_statements(path), weight) for path, weight in self._files())
+        scripts = tuple((script_text(path), weight) for path, weight in self._files())
         for (path, _), (text, _) in zip(self._files(), scripts, strict=True):
             if not text.strip():
                 raise PgaioError(f"{path} holds no statement")
+            variables.check_effective(self.variables, variables.overruled({path: text}))
         if not any(weight for _, weight in scripts):
             raise PgaioError("expected a pgbench script with a weight above 0")
         object.__setattr__(self, "scripts", scripts)
@@ -67,6 +80,13 @@ class PgbenchScript(Cached):
 
     def dataset(self) -> Dataset:
         return self.data
+
+    def input_files(self) -> list[Path]:
+        scripts = (Script.at(path) for path, _ in self._files() if not _builtin(path))
+        return [
+            *super().input_files(),
+            *(f for script in scripts for f in script.inputs(self.variables)),
+        ]
 
     def server_settings(self) -> dict[str, str]:
         return super().server_settings() | pgbench.connections(self.clients)
@@ -110,6 +130,7 @@ class PgbenchScript(Cached):
                 transactions=self.transactions,
                 scripts=[text for text, _ in self.scripts],
                 weights=[weight for _, weight in self.scripts],
+                rate=self.rate,
             )
         except PgaioError as error:
             names = " and ".join(path.name for path, _ in self._files())
@@ -121,6 +142,17 @@ class PgbenchScript(Cached):
         given = [self.path] if isinstance(self.path, str | os.PathLike) else self.path
         weighted = map(split_weight, given)
         return [(path, 1 if weight is None else weight) for path, weight in weighted]
+
+
+def script_text(path: Path) -> str:
+    """For one of pgbench's own scripts, its name."""
+    return _builtin(path) or read_statements(path)
+
+
+def _builtin(path: Path) -> str | None:
+    """As in pgbench, the start of a name is enough. A file of that name goes first."""
+    names = [name for name in pgbench.BUILTINS if name.startswith(str(path))]
+    return names[0] if len(names) == 1 and not path.is_file() else None
 
 
 def split_weight(given: File) -> tuple[Path, int | None]:

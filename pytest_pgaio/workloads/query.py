@@ -1,6 +1,7 @@
 """One SQL statement, timed from a known cache state, with its plan, reads and answer checked."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,12 @@ class Reader(Cached):
     def answer(self, rows: list[tuple[Any, ...]]) -> str | None:
         return digest_of(sorted(map(repr, rows)))
 
+    def answer_rows(self, server: Server) -> Iterator[str]:
+        return map(repr, self.execute(server))
+
+    def phases(self, rows: list[tuple[Any, ...]]) -> dict[str, float]:
+        return {}
+
     def seconds(self) -> float:
         return self.dataset().megabytes / (800 if self.cache == "cold" else 2500)
 
@@ -88,7 +95,9 @@ class Reader(Cached):
         if before:
             self._check_tables(blocks, after)
             metrics |= self._check_reads(server, statistics.since(server, before))
-        return Sample(cost=cost, metrics=metrics, answer=self.answer(rows))
+        return Sample(
+            cost=cost, metrics=metrics, phases=self.phases(rows), answer=self.answer(rows)
+        )
 
     def _check_tables(
         self, before: dict[str, statistics.Blocks], after: dict[str, statistics.Blocks]

@@ -55,7 +55,7 @@ def test_a_setting_is_compared_in_a_table_that_can_be_mailed(pgaio, tmp_path):
     shown = pgaio(line, my_conf="port = 1\njit = on", **{"a <b>_sql": SLEEPY})
     assert "sampling for at most 300 s" in shown.err
     assert re.match(r"a <b>.sql: 1 MB, in the page cache, \d+ rounds\n", shown.out)
-    assert re.search(r"\n64kB +[\d.]+ ms .*\d+% faster \(\d+ to \d+%\)\n", shown.out)
+    assert re.search(r"\n64kB +[\d.]+ ms .*[\d.]+x faster \([\d.]+ to [\d.]+x\)\n", shown.out)
     assert max(map(len, shown.out.splitlines())) <= 72
     flowing = " ".join(shown.out.split())
     for fact in ("PostgreSQL 18.6", "jit=on", "95% confidence", " cores", "my.conf: port (we must"):
@@ -81,19 +81,24 @@ def test_builds_are_compared_on_the_suites_workloads_with_their_counts(pgaio, ne
         *("against 18.6", "never-combining", "not settled (few rounds)")
     ]
     flowing = " ".join(shown.split())
-    assert re.search(r"- reads 1\d\d -> 2,\d+ \(\+1,\d+%\)", flowing)
+    assert re.search(r"- reads 1\d\d -> 2,\d+ \(1\dx\)", flowing)
     assert re.search(r"- \+\d+\.\d% instructions: \w+ \+[\d,]+", flowing)
     assert "io_combine_limit is 128kB in 18.6, 8kB in" in flowing
     assert "method=sync" in shown
 
 
-def test_17_gets_the_depth_of_18_and_is_not_said_to_have_workers(pgaio, tmp_path):
+def test_17_gets_the_depth_of_18_and_each_build_the_settings_that_it_has(pgaio, tmp_path):
     line = "compare --build 17 --build 18 --setup setup.sql --sql q.sql --json run.json"
-    shown = pgaio(f"{line} --time-limit 0.01 --no-instructions", 10, q_sql="SELECT max(i) FROM t")
+    line += " --config new.conf --vary vacuum_truncate=on,off"
+    files = {"q_sql": "SELECT max(i) FROM t", "new_conf": "io_max_concurrency = 7"}
+    shown = pgaio(f"{line} --time-limit 0.01 --no-instructions", 10, **files)
     record = read_record(tmp_path / "run.json")
     sides = record.gates[0].sides.values()
-    assert [side.settings["effective_io_concurrency"] for side in sides] == ["16", "16"]
-    assert [each.setup for each in record.comparison.contenders.values()] == ["sync", "worker-3"]
+    assert [side.settings["effective_io_concurrency"] for side in sides] == ["16"] * 3
+    assert [side.settings.get("io_max_concurrency") for side in sides] == [None, "7", "7"]
+    assert [side.settings.get("vacuum_truncate") for side in sides] == [None, "on", "off"]
+    assert [side.setup for side in sides] == ["sync", "worker-3", "worker-3"]
+    assert re.search(r"17\.\d+ runs without io_max_concurrency", " ".join(shown.out.split()))
     assert re.search(r"method is sync in 17\.\d+, worker-3 in 18", " ".join(shown.out.split()))
 
 
@@ -108,7 +113,7 @@ def test_a_new_measure_is_shown_with_no_edit(pgaio, monkeypatch):
     monkeypatch.setattr(observing, "PROBES", [WorkMem()])
     line = "compare --build 18 --setup setup.sql --sql q.sql --vary work_mem=100kB,300kB"
     shown = pgaio(f"{line} --time-limit 0.01 --no-instructions", 10, q_sql="SELECT max(i) FROM t")
-    assert "toy kB 100 -> 300 (+200%)" in shown.out
+    assert "toy kB 100 -> 300 (3x)" in shown.out
 
 
 def test_a_faulty_workload_is_named_and_the_others_go_on(pgaio):
@@ -163,6 +168,8 @@ def test_an_answer_that_varies_is_told_from_a_wrong_one(pgaio, query, code, mess
         ("--sql setup.sql --init -s0", "a scale of at least 1"),
         ("--sql setup.sql --init '-s 1 --partitions many'", "invalid int value: 'many'"),
         ("--build 18 --build 18 --set work_men=1", "did you mean 'work_mem'"),
+        ("--sql setup.sql -R 100", "-R is for scripts"),
+        ("-b select-only -R 2", "at least 10 transactions are due"),
         ("--source nowhere", "not a git checkout"),
     ],
 )
@@ -208,7 +215,11 @@ def test_builds_meet_under_equal_settings_and_settings_meet_the_first(stock):
     [
         ((0.76, 0.741, 0.779), "24% faster (22 to 26%)"),
         ((1.031, 1.0125, 1.0495), "3.1% slower (1.2 to 5.0%)"),
-        ((3, 2.5, 3.5), "200% slower (150 to 250%)"),
+        ((2, 1.9, 2.1), "100% slower (90 to 110%)"),
+        ((3, 2.51, 3.5), "3.0x slower (2.5 to 3.5x)"),
+        ((190.2, 180.9, 200.1), "190x slower (180 to 201x)"),
+        ((0.01, 0.009, 0.011), "100x faster (90 to 112x)"),
+        ((3, 0.9, 190), "not settled (0.90 to 190x the time)"),
         ((1, 0.985, 1.015), "within 2%"),
         ((1.01, 0.975, 1.045), "not settled (-3 to +5%)"),
         ((2, 0, None), "not settled (few rounds)"),

@@ -17,7 +17,6 @@ from pytest_pgaio.cli import main, measuring
 from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.report.render import render
 from pytest_pgaio.run.comparison.task import pace
-from pytest_pgaio.servers.variables import interpolate
 from pytest_pgaio.workloads.sql_file import SqlFile
 
 TABLE = "CREATE TABLE t AS SELECT i FROM generate_series(1, 1000) i;"
@@ -180,7 +179,8 @@ def test_memory_does_not_grow_with_a_querys_rows(hosts):
     def run(order, rows):
         sql = f"SELECT 1; SELECT i, i::text t FROM generate_series(1, {rows}) i ORDER BY i {order}"
         tracemalloc.start()
-        answer = SqlFile(sql, Dataset()).execute(server)
+        query = SqlFile(sql, Dataset())
+        answer = query.answer(query.execute(server))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 2**21
@@ -191,23 +191,12 @@ def test_memory_does_not_grow_with_a_querys_rows(hosts):
 
 
 def test_a_large_answer_is_still_compared(stock, tmp_path):
-    query = "SELECT i, current_setting('work_mem') FROM generate_series(1, 5000) i"
+    query = """SELECT i, CASE WHEN i >= 4000 THEN current_setting('work_mem') END
+        FROM generate_series(1, 5000) i"""
     line = "--build 18 --setup t.sql --sql q.sql --vary work_mem=1MB,2MB"
-    assert "wrong answer" in flowing(compare(tmp_path, line, 1, q_sql=query))
-
-
-@pytest.mark.parametrize(
-    ("sql", "expected"),
-    [
-        ("SELECT :v, :'v', :\"v\"", "SELECT a'\"b, 'a''\"b', \"a'\"\"b\""),
-        ("SELECT :'slash'", "SELECT  E'a\\\\'"),
-        ("SELECT 1::v, a[1:n], :vv", None),
-        ("SELECT ':v', E'\\':v', \":v\", $$:v$$, $x$ $$ :v $x$ /* :v */ -- :v", None),
-        ("-- it's\nSELECT :n1", "-- it's\nSELECT 007"),
-    ],
-)
-def test_variables_are_replaced_as_psql_does(sql, expected):
-    assert interpolate(sql, {"v": "a'\"b", "slash": "a\\", "n1": "007"}) == (expected or sql)
+    said = flowing(compare(tmp_path, line, 1, q_sql=query))
+    assert "wrong answer" in said
+    assert re.search(r"only 2MB on \w+ has: \('4000', '2MB'\) .* has: \('4000', '1MB'\)", said)
 
 
 def test_values_stay_as_they_were_typed():
@@ -244,3 +233,27 @@ def test_released_calls_keep_their_baselines_and_new_options_get_their_own(tmp_p
     scripts += [PgbenchScript(path, data, variables={"n": 1})]
     assert len({repr(script.parameters()) for script in scripts}) == len(scripts)
     assert re.match("pgbench3-", Dataset.from_file(init="-i -s3").key)
+
+
+def test_each_variant_gets_the_statements_and_plans_of_its_own(stock, tmp_path):
+    record = compare(
+        tmp_path,
+        "--build 18 --setup t.sql --sql q.sql --vary enable_seqscan=on,off --any-answer",
+        t_sql=f"{TABLE} CREATE INDEX ON t (i);",
+        q_sql="""SELECT current_setting('enable_seqscan') AS seen \\gset
+            SELECT 1 / (current_setting('enable_seqscan') = :'seen')::int;
+            EXPLAIN ANALYZE SELECT count(*) FROM t;""",
+    )
+    text = flowing(record)
+    plans = "on: Aggregate -> Seq Scan on t off: Aggregate -> Index Only Scan using t_i_idx on t"
+    assert f"rounds The plans differ for: EXPLAIN ANALYZE SELECT count(*) FROM t {plans}" in text
+    assert re.search(r"- 3\. EXPLAIN ANALYZE [^:]*: [^:]*\(\d+% \| \d+%\)", text)
+
+
+def test_a_builtin_script_at_a_fixed_rate_is_judged_by_its_latency(stock, tmp_path):
+    record = compare(tmp_path, f"{TWINS} --init '-s 1' --pgbench select-only -R 50")
+    sample = record.gates[0].sides["18.6"].samples[0]
+    assert sample.cost * 1000 == pytest.approx(sample.metrics["latency mean, ms"])
+    assert sum(sample.series) < 100
+    assert next(iter(sample.phases)).startswith("SELECT abalance FROM pgbench_accounts")
+    assert re.search(r"at 50 tps.* build latency ", flowing(record))

@@ -96,7 +96,6 @@ def test_a_winner_beats_the_runner_up_and_the_default(compared):
 @pytest.mark.parametrize(
     ("workloads", "cause"),
     [
-        ([{DEFAULT: 1, "sync": 0.7, "io_uring": 0.7}], "was not shown to beat"),
         ([{DEFAULT: 1, "sync": 0.5}, {DEFAULT: 1, "sync": 1.2}], "without losing elsewhere"),
         ([{DEFAULT: 1, "sync": 0.99}], "No winner"),
         ([{DEFAULT: 1, "sync": 1.3}], "worker-3 beats every other"),
@@ -106,6 +105,14 @@ def test_without_a_winner_the_default_stays(compared, workloads, cause):
     text = compared(*workloads)
     assert cause in text
     assert text.splitlines()[-1].startswith("Leave postgresql.conf as it is")
+
+
+def test_a_beaten_default_gives_way_to_the_nearest_of_those_that_tie(compared):
+    text = compared({DEFAULT: 1.4, "sync": 1, "io_uring": 0.995, "worker-8": 1.005})
+    assert re.search(r"worker-3 loses to .*\. worker-8 is the nearest to it", text)
+    assert text.endswith("io_method = worker\nio_workers = 8")
+    depths = {"16": 1.4, "256": 0.995, "32": 1.005, "24": 1.2}
+    assert compared(depths, settings="effective_io_concurrency").endswith("concurrency = 32")
 
 
 def test_the_default_stays_only_with_a_word_on_each_workload_that_it_loses(compared):
@@ -139,7 +146,7 @@ def test_advice_states_what_it_rests_on(gated):
 
 def test_setups_that_met_only_their_controls_are_ranked_through_them(gated):
     close = gated(sync=1, worker3=1.5, io_uring=1.01, worker8=1.2)
-    assert advice(close)[-1].startswith("Leave postgresql.conf as it is, unless")
+    assert advice(close)[-1] == "io_method = sync"
     clear = gated(sync=1, worker3=1.5, io_uring=1.01, worker8=0.7)
     assert advice(clear)[-1] == "io_workers = 8"
 

@@ -66,8 +66,8 @@ def test_a_grid_is_one_table_under_its_worst_and_best_cells(grid):
     rows = [re.split(r" {2,}", line) for line in lines]
     start = rows.index(["width", "clients", "old", "new", "against old"])
     assert rows[start + 4] == ["1000", "16", "1,000 tps", "2,000 tps", "50% faster (48 to 52%)"]
-    assert ["width", "clients", "latency p99"] in rows
-    assert ["1", "16", "50% slower (48 to 52%)"] in rows
+    assert ["width", "clients", "old", "new", "latency p99"] in rows
+    assert ["1", "16", "5 ms", "5 ms", "50% slower (48 to 52%)"] in rows
     exact = "in 2 cells, most at width=1000, clients=16: -50.0% instructions: checksum -9"
     assert exact in " ".join(" ".join(lines).split())
     assert max(map(len, lines)) <= 72
@@ -83,6 +83,33 @@ def test_three_builds_get_a_row_each(grid):
     text = render(grid(("width", "clients"), RATIOS, ("old", "new", "newer")), "text")
     assert re.search(r"\n1000 +16 +old +1,000 tps\n +new +2,000 tps +50% faster.*\n +newer ", text)
     assert max(map(len, text.splitlines())) <= 72
+
+
+@pytest.mark.parametrize("ratios", [RATIOS, {("1", "1"): 1.2}])
+def test_the_instructions_of_three_builds_are_shown_though_they_hardly_differ(grid, ratios):
+    record = grid(("width", "clients"), ratios, ("old", "new", "newer"))
+    for side, count in zip(record.gates[0].sides.values(), (2e6, 2.002e6, 3.8e8), strict=True):
+        side.counts["instructions"] = count
+    text = " ".join(render(record, "text").split())
+    assert "Instructions, old | new | newer:" in text
+    assert "2.000M | 2.002M (+0.1%) | 380.0M (190x)" in text
+
+
+@pytest.mark.parametrize("ratios", [RATIOS, {("1000", "16"): 0.5}])
+def test_other_plans_come_first_and_the_statement_that_changed_is_named(grid, ratios):
+    record = grid(("width", "clients"), ratios)
+    gate = record.gates[-1]
+    gate.parameters = {"workload": "SqlFile"}
+    for side, scan, seconds in zip(gate.sides.values(), ("Seq", "Index"), (3, 1), strict=True):
+        side.plans = {"TABLE t": f"{scan} Scan on t"}
+        phases = {"1. TABLE u": 1, "2. TABLE t": seconds}
+        side.samples = [Sample(cost=1 + seconds, phases=phases, round=n) for n in range(1, 21)]
+    text = " ".join(render(record, "text").split())
+    plans = "The plans differ for: TABLE t old: Seq Scan on t new: Index Scan on t"
+    assert text.index(plans) < text.index(" tps")
+    assert (
+        "- 1. TABLE u: 1 s | 1 s (25% | 50%) - 2. TABLE t: 3 s | 1 s (75% | 50%); 3.0x fa" in text
+    )
 
 
 def test_two_axes_get_a_heat_map_and_one_gets_lines(grid):

@@ -170,16 +170,16 @@ def test_a_pgbench_script_gives_each_statements_time(hosts, tmp_path):
 
 def test_a_script_that_writes_always_starts_from_the_same_data(hosts, tmp_path):
     # A second run on the same data would break the primary key.
-    path = write(tmp_path, "a.sql", "\\timing on\nINSERT INTO shop.orders VALUES (5000);")
+    path = write(tmp_path, "a.sql", "INSERT INTO shop.orders VALUES (5000);")
     insert = SqlFile.read(path, Dataset(SHOP))
     path = write(tmp_path, "b.sql", "INSERT INTO shop.orders VALUES (5000);")
     for workload in (insert, PgbenchScript(path, Dataset(SHOP), transactions=1), insert):
         assert sample(hosts, workload).cost > 0
 
 
-def test_a_sql_file_with_psqls_commands_or_no_statement_is_refused(tmp_path):
-    with pytest.raises(PgaioError, match=r"line 2: \\set is not SQL.*--pgbench"):
-        SqlFile.read(write(tmp_path, "a.sql", "-- a\n\\set a 1\nSELECT :a;"), Dataset())
+def test_a_sql_file_that_is_pgbenchs_or_has_no_statement_is_refused(tmp_path):
+    with pytest.raises(PgaioError, match=r"line 2: this \\set is pgbench's.*--pgbench"):
+        SqlFile.read(write(tmp_path, "a.sql", "-- a\n\\set a random(1, 9)\nSELECT :a;"), Dataset())
     with pytest.raises(PgaioError, match="line 1: PostgreSQL would ignore"):
         SqlFile.read(write(tmp_path, "a.sql", "SELECT 1;\0SELECT 2;"), Dataset())
     with pytest.raises(PgaioError, match="holds no statement"):

@@ -1,6 +1,7 @@
 """All that is known of one cell: a row for each variant, its latencies and its exact counts."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 
 from ...record.comparison import Comparison
 from ...record.counts import Change
@@ -8,7 +9,8 @@ from ...record.gate import GateRecord, Side
 from ...record.measures import Metric, measure_of
 from ...verdict import wording
 from ..document import Document, Items, Row, Table
-from .results import Result, compared, label, other_measures, results
+from . import causes
+from .results import Result, cell_of, compared, cost_name, label, other_measures, results, size_of
 
 
 def blocks(gate: GateRecord, comparison: Comparison) -> Document:
@@ -16,15 +18,20 @@ def blocks(gate: GateRecord, comparison: Comparison) -> Document:
         return []
     sides = {label(gate, comparison, name): side for name, side in gate.sides.items()}
     counts = _counts(sides)
+    counts.pop(Metric.INSTRUCTIONS, None)
+    if gate.parameters.get("rate"):
+        counts.pop(wording.label(Metric.LATENCY_MEAN), None)
     equal = [name for name, values in counts.items() if len(set(values.values())) == 1]
     differing = {name: values for name, values in counts.items() if name not in equal}
     same = [f"{name} {value}" for name in equal if (value := counts[name].popitem()[1]) != "0"]
     return [
+        *causes.plans(gate, comparison),
         _times(gate, comparison, sides, differing),
         *(_latencies(gate, comparison, sides, measure) for measure in other_measures(gate)),
+        causes.statements(gate, comparison),
+        instructions([gate], comparison),
         Items([*_exact_changes(gate, comparison)], counts_title(gate)),
         Items([f"Counts that are equal: {', '.join(same)}"] if same else [], style="faint"),
-        Items([*_statement_times(gate, sides)], f"Statements, {' | '.join(sides)}", "faint"),
     ]
 
 
@@ -41,16 +48,35 @@ def rows_of(figures: Mapping[str, list[str]], found: list[Result]) -> Iterator[R
             yield Row([*cells, ""])
 
 
+def instructions(gates: Sequence[GateRecord], comparison: Comparison) -> Items:
+    """Every variant's, whether or not they differ."""
+    lines = []
+    for gate in gates:
+        counts = [side.counts.get(Metric.INSTRUCTIONS, 0) for side in gate.sides.values()]
+        if all(counts):
+            first, *others = (_amount(Metric.INSTRUCTIONS, count) for count in counts)
+            sizes = (size_of(count / counts[0], digits=1) for count in counts[1:])
+            shown = " | ".join([first, *map("{} ({})".format, others, sizes)])
+            place = cell_of(gate, comparison).place
+            lines.append(f"{place}: {shown}" if len(gates) > 1 else shown)
+    names = " | ".join(label(gates[0], comparison, name) for name in gates[0].sides)
+    return Items(lines, f"Instructions, {names}")
+
+
 def counts_title(gate: GateRecord) -> str:
-    per = "one run" if gate.unit == "s" else "the same transactions"
+    per = "one run" if cost_name(gate) == "time" else "the same transactions"
     return f"Exact counts that differ, for {per}"
 
 
 def change_in_words(change: Change) -> str:
-    """Always with a percentage, which a gate gives only for instructions."""
+    """Always with its size, which a gate gives only for instructions."""
     figures, colon, blame = wording.change_sentence(change).partition(": ")
-    if change.before and "%" not in figures:
-        figures += f" ({change.after / change.before - 1:+,.0%})"
+    if change.before:
+        size = size_of(change.after / change.before)
+        if change.measure != Metric.INSTRUCTIONS:
+            figures += f" ({size})"
+        elif size.endswith("x"):
+            figures = re.sub(r"^\S+%", f"{size} the", figures)
     return figures + colon + blame
 
 
@@ -71,8 +97,8 @@ def _times(
     reported = {c.measure for check in gate.checks for c in check.changes if c.reported}
     explained = {c.measure for check in gate.checks for c in check.changes if c.movers}
     optional = sorted(counts, key=lambda name: (name not in explained, name not in reported))[::-1]
-    cost = "time" if gate.unit == "s" else "throughput"
-    heading = [compared(gate, comparison), cost, *counts, f"against {next(iter(sides))}"]
+    base = next(iter(sides))
+    heading = [compared(gate, comparison), cost_name(gate), *counts, f"against {base}"]
     return Table(heading, list(rows_of(figures, results(gate, comparison))), optional)
 
 
@@ -111,11 +137,3 @@ def _exact_changes(gate: GateRecord, comparison: Comparison) -> Iterator[str]:
         for change in (change for change in result.check.changes if change.reported):
             sentence = change_in_words(change)
             yield f"{result.pair}: {sentence}" if len(found) > 1 else sentence
-
-
-def _statement_times(gate: GateRecord, sides: Mapping[str, Side]) -> Iterator[str]:
-    if gate.parameters.get("workload") == "PgbenchScript":
-        phases = [side.medians("phases") for side in sides.values()]
-        for statement in phases[0]:
-            times = (wording.seconds(found.get(statement, 0)) for found in phases)
-            yield f"{statement}: {' | '.join(times)}"

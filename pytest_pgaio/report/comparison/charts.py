@@ -12,7 +12,7 @@ from ...record.gate import GateRecord
 from ..charts import INK, LOOKS, svg
 from ..document import Figure, Figures
 from ..text import printable
-from .results import Result, cell_of, results
+from .results import Result, cell_of, results, size_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -75,7 +75,7 @@ def _heat_map(names: Sequence[str], line: Line) -> str:
         axes.pcolormesh(table, cmap="RdBu_r", vmin=-reach, vmax=reach, edgecolors="#888888", lw=0.3)
         for place, result in line.items():
             x, y = columns.index(place[-1:]) + 0.5, rows.index(place[:-1]) + 0.5
-            text = f"{round(_percent(result.check.ratio.value)):+}%"
+            text = size_of(result.check.ratio.value)
             text += "?" if result.finding == "unsettled" else ""
             ink = "white" if abs(shades[place]) > 0.6 * reach else "black"
             axes.text(x, y, text, ha="center", va="center", color=ink, fontsize=9)

@@ -1,11 +1,13 @@
 """The whole report: a headline, a table for each workload, and the facts behind them."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Iterator
 
 from ...record.comparison import Comparison
 from ...record.gate import GateRecord
 from ...record.run_record import RunRecord
+from ...verdict import wording
 from ..document import Code, Document, Heading, Items, Paragraph
 from . import cell, grid
 from .results import cell_of, results, title
@@ -44,13 +46,26 @@ def _remarks(gates: list[GateRecord], comparison: Comparison) -> Iterator[str]:
     """Each is said once, with its cells unless it holds for all."""
     places: dict[str, list[str]] = defaultdict(list)
     for gate in gates:
-        said = [*_other_differences(gate, comparison), *gate.notes]
+        said = [*_other_differences(gate, comparison), *_behind(gate), *gate.notes]
         if gate.fault:
             said.append(f"not measured: {gate.fault.text}")
         for text in dict.fromkeys(said):
             places[text].append(cell_of(gate, comparison).place)
     for text, cells in places.items():
         yield text if len(cells) == len(gates) else f"at {'; '.join(cells)}: {text}"
+
+
+def _behind(gate: GateRecord) -> Iterator[str]:
+    """Transactions are due at random, so their number varies by about its square root."""
+    if rate := gate.parameters.get("rate"):
+        for side in (side for side in gate.sides.values() if side.samples):
+            done = statistics.median(sum(s.series) * s.interval for s in side.samples)
+            seconds = len(side.samples[0].series) * side.samples[0].interval
+            if done < 0.95 * rate * seconds - 3 * (rate * seconds) ** 0.5:
+                yield (
+                    f"{side.label} reached only {wording.figure(done / seconds)} tps, so its "
+                    "latency grows with --duration"
+                )
 
 
 def _other_differences(gate: GateRecord, comparison: Comparison) -> Iterator[str]:

@@ -1,25 +1,27 @@
 """The cells of one workload as one table, and the headline over all such tables."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ...record.comparison import Comparison
 from ...record.counts import Change
-from ...record.gate import GateRecord
+from ...record.gate import GateRecord, Side
+from ...record.measures import Metric
 from ...verdict import wording
 from ...verdict.precision import Finding
-from ..document import Details, Document, Heading, Items, Row, Table
+from ..document import Details, Document, Heading, Items, Paragraph, Row, Table
 from ..facts import counted
 from ..text import MAIL_WIDTH, width_of
-from . import cell, charts
-from .results import Result, cell_of, compared, label, other_measures, results, title
+from . import causes, cell, charts
+from .results import Result, cell_of, compared, cost_name, label, other_measures, results, title
 
 _BEST_FIRST: dict[Finding, int] = {"faster": 0, "within": 1, "unsettled": 1, "slower": 2}
 
 
 def headline(gates: Sequence[GateRecord], comparison: Comparison) -> Document:
-    found = [result for gate in gates for result in results(gate, comparison)]
+    found = results_of(gates, comparison)
     if not found:
         return []
     words = {"within": f"within {100 * comparison.precision:g}%", "unsettled": "not settled"}
@@ -30,11 +32,12 @@ def headline(gates: Sequence[GateRecord], comparison: Comparison) -> Document:
     pairs = {result.pair for result in found}
     what = found[0].pair if len(pairs) == 1 else counted(len(found), "result")
     ranked = sorted(
-        (result for result in found if result.check.ratio.high),
+        (result for result in found if result.check.ratio.high or result.check.plain),
         key=lambda result: (_BEST_FIRST[result.finding], result.check.ratio.value),
     )
     several = len({cell_of(gate, comparison).workload for gate in gates}) > 1
-    lines = []
+    replanned = len(_replanned(gates))
+    lines = [f"The plans differ in {counted(replanned, 'cell')}."] if replanned else []
     for end, result in zip(("Worst", "Best"), ranked[-1:] + ranked[:1], strict=False):
         where = result.gate.name if several else cell_of(result.gate, comparison).place
         where += f", {result.pair}" if len(pairs) > 1 else ""
@@ -47,33 +50,64 @@ def blocks(workload: str, gates: list[GateRecord], comparison: Comparison) -> Do
     measured = [gate for gate in gates if gate.checks]
     if not measured:
         return [Heading(workload)]
+    most = max(results_of(measured, comparison), key=lambda r: abs(math.log(r.check.ratio.value)))
     return [
         Heading(title(workload, measured)),
-        _times(measured, comparison),
+        *_plans(measured, comparison),
+        _table_of(measured, comparison, Metric.TIME),
         charts.figures(measured, comparison),
-        _latencies(measured, comparison),
+        *(_table_of(measured, comparison, each) for each in other_measures(measured[0])),
+        causes.statements(most.gate, comparison, f" at {cell_of(most.gate, comparison).place}"),
+        cell.instructions(measured, comparison),
         Items([*_exact_changes(measured, comparison)], cell.counts_title(measured[0])),
         *(Details(title(gate.name, [gate]), cell.blocks(gate, comparison)) for gate in measured),
     ]
 
 
-def _times(gates: list[GateRecord], comparison: Comparison) -> Table:
+def results_of(gates: Sequence[GateRecord], comparison: Comparison) -> list[Result]:
+    return [result for gate in gates for result in results(gate, comparison)]
+
+
+def _replanned(gates: Sequence[GateRecord]) -> list[GateRecord]:
+    return [gate for gate in gates if any(side.plans for side in gate.sides.values())]
+
+
+def _plans(gates: list[GateRecord], comparison: Comparison) -> Document:
+    """Those of the first such cell. Each cell's details have its own."""
+    if not (cells := _replanned(gates)):
+        return []
+    first, *others = (cell_of(gate, comparison).place for gate in cells)
+    also = f" They also do at {'; '.join(others)}." if others else ""
+    said = Paragraph(f"At {first} the variants run other plans.{also}", "warning")
+    return [said, *causes.plans(cells[0], comparison)]
+
+
+def _table_of(gates: list[GateRecord], comparison: Comparison, measure: str) -> Table:
     """Two variants stand side by side. More would not fit a mail, and get a row each."""
-    first = gates[0]
+    first, is_time = gates[0], measure == Metric.TIME
     names = [label(first, comparison, name) for name in first.sides]
     rows = []
     for gate in gates:
-        place, found = _place(gate, comparison), results(gate, comparison)
-        costs = [wording.amount(side.cost, gate.unit) for side in gate.sides.values()]
+        place, found = _place(gate, comparison), results(gate, comparison, measure)
+        costs = [_figure(gate, side, measure) for side in gate.sides.values()]
         if len(names) == 2:
-            rows.append(Row([*place, *costs, found[0].text], found[0].style, found[0].check.ratio))
+            rows += [Row([*place, *costs, r.text], r.style, r.check.ratio) for r in found]
             continue
         for row in cell.rows_of({n: [cost] for n, cost in zip(names, costs, strict=True)}, found):
             rows.append(Row([*place, *row.cells], row.style, row.ratio))
             place = [""] * len(place)
-    cost = "time" if first.unit == "s" else "throughput"
-    middle = names if len(names) == 2 else [compared(first, comparison), cost]
-    return _table(list(cell_of(first, comparison).values), [*middle, f"against {names[0]}"], rows)
+    cost = cost_name(first) if is_time else wording.label(measure)
+    if len(names) == 2:
+        heading = [*names, f"against {names[0]}" if is_time else cost]
+    else:
+        heading = [compared(first, comparison), cost, f"against {names[0]}"]
+    return _table(list(cell_of(first, comparison).values), heading, rows)
+
+
+def _figure(gate: GateRecord, side: Side, measure: str) -> str:
+    if measure == Metric.TIME:
+        return wording.amount(side.cost, gate.unit)
+    return wording.value(measure, side.medians("metrics").get(measure, 0))
 
 
 def _table(axes: list[str], others: list[str], rows: list[Row]) -> Table:
@@ -88,22 +122,10 @@ def _table(axes: list[str], others: list[str], rows: list[Row]) -> Table:
     return Table([", ".join(axes), *others], joined)
 
 
-def _latencies(gates: list[GateRecord], comparison: Comparison) -> Table:
-    measures = other_measures(gates[0])
-    rows = []
-    for gate in gates:
-        columns = [results(gate, comparison, measure) for measure in measures]
-        for found in zip(*columns, strict=False):
-            pair = found[0].pair if len(columns[0]) > 1 else ""
-            rows.append(Row([*_place(gate, comparison), pair, *(result.text for result in found)]))
-    axes = list(cell_of(gates[0], comparison).values)
-    return _table(axes, ["", *map(wording.label, measures)], rows)
-
-
 def _exact_changes(gates: list[GateRecord], comparison: Comparison) -> Iterator[str]:
     """A line for each count that rose or fell, with the cell in which it did so most."""
     groups: dict[tuple[str, str, bool], list[tuple[Result, Change]]] = defaultdict(list)
-    for result in (result for gate in gates for result in results(gate, comparison)):
+    for result in results_of(gates, comparison):
         for change in (change for change in result.check.changes if change.reported):
             groups[result.pair, change.measure, change.after > change.before].append(
                 (result, change)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...record.comparison import DATA_MB, CellInfo, Comparison
+from ...record.comparison import DATA_MB, CellInfo, Comparison, listed
 from ...record.gate import Check, GateRecord
 from ...record.measures import Metric
 from ...verdict import wording
@@ -42,6 +42,8 @@ class Result(NamedTuple):
     @property
     def finding(self) -> Finding:
         ratio = self.check.ratio
+        if self.check.plain:
+            return "slower" if ratio.value > 1 else "faster"
         ends = Interval(ratio.value, ratio.low, ratio.high or float("inf"))
         return ends.finding(self.comparison.precision)
 
@@ -51,8 +53,7 @@ class Result(NamedTuple):
 
     @property
     def text(self) -> str:
-        ratio = self.check.ratio
-        return wording.speed_change(ratio.value, ratio.low, ratio.high, self.comparison.precision)
+        return wording.check_change(self.check, self.comparison.precision)
 
     def beside(self, base: str) -> str:
         """For a column that is headed `against BASE`."""
@@ -75,16 +76,30 @@ def cell_of(gate: GateRecord, comparison: Comparison) -> CellInfo:
 def label(gate: GateRecord, comparison: Comparison, name: str) -> str:
     """A variant goes by its build where nothing else tells it from the others of its cell."""
     alike = len({comparison.contenders[side].cell for side in gate.sides}) == 1
-    return comparison.contenders[name].build if alike else name
+    member = comparison.contenders[name]
+    return ", ".join(filter(None, [member.build, listed(member.own)])) if alike else name
 
 
 def compared(gate: GateRecord, comparison: Comparison) -> str:
     """What the variants of a cell differ in, such as `method, work_mem`."""
-    if len(comparison.builds) > 1:
-        return "build"
     members = [comparison.contenders[name] for name in gate.sides]
+    if len(comparison.builds) > 1:
+        return ", ".join(["build", *dict.fromkeys(name for each in members for name in each.own)])
     methods = ["method"] if len({member.setup for member in members}) > 1 else []
     return ", ".join([*methods, *members[0].settings])
+
+
+def cost_name(gate: GateRecord) -> str:
+    if gate.parameters.get("rate"):
+        return "latency"
+    return "time" if gate.unit == "s" else "throughput"
+
+
+def size_of(ratio: float, digits: int = 0) -> str:
+    """Such as `+12%`, or past 2x `16x`."""
+    if ratio > 2:
+        return f"{ratio:.2g}x" if ratio < 10 else f"{ratio:,.0f}x"
+    return f"{round(100 * (ratio - 1), digits) or 0:+.{digits}f}%"
 
 
 def title(name: str, gates: list[GateRecord]) -> str:
@@ -105,6 +120,8 @@ def _traits(gate: GateRecord) -> Iterator[str]:
         yield CACHE_STATES.get(cache, cache)
     if clients := parameters.get("clients"):
         yield counted(clients, "client")
+    if rate := parameters.get("rate"):
+        yield f"at {rate:,g} tps"
     if mode := parameters.get("mode"):
         yield mode
     if (seconds := parameters.get("duration")) and not parameters.get("transactions"):

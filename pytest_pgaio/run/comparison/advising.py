@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...options.values import METHODS
-from ...report.advice import advised_setup
+from ...report.advice import best_setup
 from ...servers.settings import Setup
 from ...workloads.tpcb import Tpcb
 from .comparison_run import ComparisonRun
@@ -30,7 +30,7 @@ def measure_for_advice(run: ComparisonRun, workloads: Sequence[NamedWorkload]) -
 
     comparison.defaults |= usual_values(run.context, {DEPTH: DEPTHS})
     depths = tuple(dict.fromkeys([comparison.defaults[DEPTH], *DEPTHS]))
-    setup = Setup.named(advised_setup(run.record) or comparison.default_setup)
+    setup = Setup.named(best_setup(run.record) or comparison.default_setup)
     # Short transactions never look ahead, and the depth matters most where reads have to wait.
     reading = [named for named in workloads if not isinstance(named.workload, Tpcb)]
     cold = [named for named in reading if getattr(named.workload, "cache", None) == "cold"]

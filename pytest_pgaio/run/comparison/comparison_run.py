@@ -16,6 +16,7 @@ from .grid import Cell
 from .task import CellTask
 
 PROGRESS_SECONDS = 15
+SAVING_SECONDS = 2
 
 
 class ComparisonRun(Run):
@@ -46,6 +47,7 @@ class ComparisonRun(Run):
             if (twin := first.setdefault(choice.build.info.digest, choice.name)) != choice.name:
                 self.record.notes.append(f"{twin} and {choice.name} are the same programs")
         self._said = time.monotonic()
+        self._save_at = 0.0
 
     def available(self, setups: Sequence[Setup], *, required: bool) -> list[Setup]:
         """Those that every build can start."""
@@ -89,6 +91,7 @@ class ComparisonRun(Run):
         try:
             for task in self.decided(tasks, scheduler, lambda: self._progress(tasks, scheduler)):
                 host.release(task.label.name)
+            self._save(tasks)
             if counts:
                 count_cells(host, tasks, say, instructions=instructions)
         finally:
@@ -97,7 +100,18 @@ class ComparisonRun(Run):
             for task in tasks:
                 self.add(task.finish())
 
+    def _save(self, tasks: Sequence[CellTask]) -> None:
+        """A large grid is saved less often, so that this stays a small part of the time."""
+        started = time.monotonic()
+        for task in tasks:
+            self.add(task.so_far())
+        self.save()
+        now = time.monotonic()
+        self._save_at = now + max(SAVING_SECONDS, 20 * (now - started))
+
     def _progress(self, tasks: Sequence[CellTask], scheduler: Scheduler) -> None:
+        if self.path and time.monotonic() > self._save_at:
+            self._save(tasks)
         if time.monotonic() > self._said + PROGRESS_SECONDS:
             self._said = time.monotonic()
             unsettled = _named([task.cell for task in tasks if task.standing])

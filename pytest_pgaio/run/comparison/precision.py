@@ -10,7 +10,7 @@ from ...record.gate import Basis, Check, Estimate, Evidence, Finding
 from ...record.measures import Metric
 from ...record.sample import Sample
 from ...verdict import wording
-from ...verdict.precision import Interval, interval
+from ...verdict.precision import STATEMENTS_SHARE, Interval, interval, plain
 from ..answers import Answers
 from ..experiment import Experiment
 from ..scheduler import Standing
@@ -19,7 +19,11 @@ from .grid import Pair
 SAMPLE_SECONDS = 0.3
 MOST_RUNS = 8
 MOST_OWED_ROUNDS = 30
-ERROR_SHARES = {Metric.TIME: 0.9, Metric.LATENCY_P50: 0.05, Metric.LATENCY_P99: 0.05}
+ERROR_SHARES = {
+    Metric.TIME: 1 - STATEMENTS_SHARE,
+    Metric.LATENCY_P50: STATEMENTS_SHARE / 2,
+    Metric.LATENCY_P99: STATEMENTS_SHARE / 2,
+}
 """What gets an interval where the samples have it, and its share of a pair's error."""
 
 
@@ -45,7 +49,7 @@ class PrecisionExperiment(Experiment):
     def standing(self) -> Standing | None:
         if not self._unsettled:
             return None
-        owed = self.rounds < MOST_OWED_ROUNDS and not all(map(self._has_interval, self._unsettled))
+        owed = self.rounds < MOST_OWED_ROUNDS and not all(map(self._is_stated, self._unsettled))
         return Standing(self.rounds, even=True, owed=owed)
 
     def step(self) -> None:
@@ -79,18 +83,31 @@ class PrecisionExperiment(Experiment):
         if all(map(_can_run_again, self.variants.values())):
             self.variants = {name: replace(v, runs=runs) for name, v in self.variants.items()}
 
-    def _logs(self, pair: Pair, measure: str) -> list[float]:
+    def _paired(self, pair: Pair, measure: str) -> tuple[list[float], list[float]]:
         ours, theirs = (
             {sample.round: value for sample in samples if (value := sample.value(measure))}
             for samples in (self.sides[name].samples for name in pair)
         )
-        return [math.log(ours[number] / theirs[number]) for number in ours if number in theirs]
+        rounds = [number for number in ours if number in theirs]
+        return [ours[number] for number in rounds], [theirs[number] for number in rounds]
+
+    def _logs(self, pair: Pair, measure: str) -> list[float]:
+        return [math.log(a / b) for a, b in zip(*self._paired(pair, measure), strict=True)]
 
     def _interval(self, pair: Pair, measure: Metric) -> Interval:
         return interval(self._logs(pair, measure), self._error * ERROR_SHARES[measure])
 
-    def _has_interval(self, pair: Pair) -> bool:
-        return bool(self.rounds) and self._interval(pair, Metric.TIME).high < math.inf
+    def _plain(self, pair: Pair, measure: str) -> tuple[float, float] | None:
+        ours, theirs = self._paired(pair, measure)
+        seconds = max(min(map(length, self.sides[name].samples)) for name in pair)
+        return plain(ours, theirs, seconds)
+
+    def _is_stated(self, pair: Pair) -> bool:
+        if not self.rounds:
+            return False
+        return self._interval(pair, Metric.TIME).high < math.inf or bool(
+            self._plain(pair, Metric.TIME)
+        )
 
     def _checks(self) -> Iterator[Check]:
         for measure, share in ERROR_SHARES.items():
@@ -107,6 +124,7 @@ class PrecisionExperiment(Experiment):
                     bound=None,
                     outcome=None,
                     ratio=Estimate(value=seen.ratio, low=seen.low, high=high, pairs=rounds),
+                    plain=None if high else self._plain(pair, measure),
                     alpha=self._error * share,
                     changes=changes if measure == Metric.TIME else [],
                 )
@@ -117,8 +135,7 @@ class PrecisionExperiment(Experiment):
 
     def _finding(self, check: Check) -> Finding:
         """A comparison has no bound to fail. It passes once it has reached its precision."""
-        ratio = check.ratio
-        result = wording.speed_change(ratio.value, ratio.low, ratio.high, self._precision)
+        result = wording.check_change(check, self._precision)
         return Finding(
             basis=check.kind,
             outcome="inconclusive" if (check.variant, check.against) in self._unsettled else "pass",

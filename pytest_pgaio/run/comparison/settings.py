@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ...builds.build import ask
 from ...builds.select import Choice
-from ...servers.settings import COMMON, validate
+from ...servers.settings import COMMON, has_setting, validate
 from ...system.errors import PgaioError
 from ..context import Context
 from .grid import Axes
@@ -26,6 +26,7 @@ def check_duration(varied: Axes, duration: int) -> None:
 
 def doubts(context: Context, varied: Axes, duration: int) -> Iterator[str]:
     """A note for each varied setting that may well have no effect."""
+    yield from context.lacks(context.builds, dict.fromkeys(varied, ""))
     given = [*context.settings.values(), *(value for values in varied.values() for value in values)]
     for library in dict.fromkeys(name.partition(".")[0] for name in varied if "." in name):
         if context.subject.has_module(library) and not any(library in value for value in given):
@@ -44,23 +45,22 @@ def doubts(context: Context, varied: Axes, duration: int) -> Iterator[str]:
                 )
 
 
-def check_settings(context: Context, builds: Sequence[Choice], varied: Axes) -> None:
-    """Have every build accept each value."""
-    for choice in builds:
-        validate(choice.build, context.options.set)
-        for name, values in varied.items():
-            for value in values:
-                validate(choice.build, {name: value})
+def check_settings(builds: Sequence[Choice], varied: Axes) -> None:
+    """Have every build that has a setting accept each of its values."""
+    for name, values in varied.items():
+        for value in values:
+            validate([choice.build for choice in builds], {name: value})
 
 
 def usual_values(context: Context, varied: Axes) -> dict[str, str]:
     """What each setting is when it is left alone, as it was typed if it is among the values."""
-    bindir, usual = context.subject.bindir, {}
+    usual = {}
     for name, values in varied.items():
         given = {**COMMON, **context.settings}.get(name)
-        if name not in context.subject.settings and "." in name:
+        if "." in name:
             usual[name] = given or ""  # Only a running server knows an extension's settings.
             continue
+        bindir = next(b.bindir for b in reversed(context.builds) if has_setting(b, name))
         alone = ask(bindir, name, {name: given} if given else None)
         same = (value for value in values if ask(bindir, name, {name: value}) == alone)
         usual[name] = next(same, alone)

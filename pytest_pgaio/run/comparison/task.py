@@ -1,15 +1,17 @@
 """One cell's task. A fault ends that cell and becomes part of its record; the others go on."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from ...hosts.host import Host
+from ...hosts.host import Host, Variant
 from ...record.comparison import DATA_MB, KIND
 from ...servers import statistics
 from ...servers.base import Server
+from ...servers.overheard import Heard, overheard
 from ...servers.tables import noting_writes, user_tables
 from ...system.errors import BadFile, PgaioError
 from ...verdict.policy import Policy
@@ -18,6 +20,7 @@ from ...workloads.pgbench_script import PgbenchScript
 from ...workloads.sql_file import SqlFile
 from ..task import Label, Task
 from .grid import Cell
+from .plans import differing_plans
 from .precision import PrecisionExperiment
 
 SAMPLE_SECONDS = 0.2
@@ -49,6 +52,8 @@ class Fitted:
     """Of its tables and indexes."""
     checked: Workload | None = None
     """It gives the answer, where `timed` does not."""
+    heard: Heard = field(default_factory=Heard)
+    trial_seconds: float = 0
 
 
 class CellTask(Task):
@@ -63,18 +68,35 @@ class CellTask(Task):
         self._error = error
 
     def start(self) -> PrecisionExperiment:
-        cell = self.cell
-        first = cell.variants(cell.workload)[0]
-        with self.host.serving(first) as server:
-            for name in first.workload.settings:
-                if "." in name and server.setting(name) is None:
-                    raise BadFile(f"the extension {name.partition('.')[0]} has no setting {name}")
-            self.fitted = _fit(server, cell.workload)
-            self.writes = cell.workload.writes or server.data_changed
+        """Each variant first runs the user's file alone, which shows its statements and plans."""
+        found: dict[str, Fitted] = {}
+        lacking: dict[str, list[str]] = {}
+        for variant in self.cell.variants(self.cell.workload):
+            with self.host.serving(variant) as server, _naming(variant, first=not found):
+                dotted = (name for name in variant.workload.settings if "." in name)
+                lacking[variant.name] = [name for name in dotted if server.setting(name) is None]
+                found[variant.name] = _fit(
+                    server, self.cell.workload, next(iter(found.values()), None)
+                )
+                self.writes |= self.cell.workload.writes or server.data_changed
+        for name in set.intersection(*map(set, lacking.values())):
+            raise BadFile(f"the extension {name.partition('.')[0]} has no setting {name}")
+        statements = {name: tuple(fitted.heard.statements) for name, fitted in found.items()}
+        self.cell = cell = replace(self.cell, statements=statements)
+        self.fitted = min(found.values(), key=lambda fit: getattr(fit.timed, "transactions", 0))
         variants = cell.variants(self.fitted.timed)
         experiment = PrecisionExperiment(
             self.host, variants, cell.pairs, precision=self._precision, error=self._error
         )
+        for name, plans in differing_plans({n: f.heard.plans for n, f in found.items()}).items():
+            experiment.sides[name].plans = plans
+        experiment.notes += [
+            f"{name} runs without {', '.join(settings)}, which it does not have"
+            for name, settings in lacking.items()
+            if settings
+        ]
+        if isinstance(cell.workload, SqlFile) and len(set(statements.values())) > 1:
+            experiment.notes.append("psql made other statements of the file for each variant")
         if self.fitted.checked:
             experiment.check_answers(cell.variants(self.fitted.checked))
         return experiment
@@ -93,26 +115,56 @@ class CellTask(Task):
         super().recover(error)
 
 
-def _fit(server: Server, workload: Workload) -> Fitted:
+@contextmanager
+def _naming(variant: Variant, *, first: bool) -> Iterator[None]:
+    """Where another variant could run the file, the fault is not the file's alone."""
+    try:
+        yield
+    except BadFile as error:
+        raise (error if first else BadFile(f"under {variant.label}: {error}")) from None
+
+
+def _fit(server: Server, workload: Workload, first: Fitted | None) -> Fitted:
+    """`first` is that of the cell's first variant."""
     if isinstance(workload, SqlFile):
         return _fit_query(server, workload)
-    megabytes = _megabytes(server, user_tables(server))
     if isinstance(workload, PgbenchScript):
-        script = replace(workload, data=replace(workload.data, megabytes=megabytes))
-        rate, start = pace(partial(_trial, server, script))
-        sampled, counted = (
-            replace(script, transactions=script.clients * max(1, round(seconds * rate)), duration=1)
-            for seconds in (max(SAMPLE_SECONDS, STARTS_A_SAMPLE * start), COUNTED_SECONDS)
-        )
-        return Fitted(sampled if script.transactions else script, counted, megabytes)
-    return Fitted(workload, None if getattr(workload, "duration", 0) else workload, megabytes)
+        return _fit_script(server, workload, first)
+    counted = None if getattr(workload, "duration", 0) else workload
+    return Fitted(workload, counted, _megabytes(server, user_tables(server)))
+
+
+def _fit_script(server: Server, script: PgbenchScript, first: Fitted | None) -> Fitted:
+    """A variant that is far slower than the first sets the length of all samples."""
+    fitted = first or _paced(server, script)
+    assert isinstance(fitted.counted, PgbenchScript)
+    is_quick = fitted.counted.transactions > script.clients
+    few = WARMING_TRANSACTIONS * len(script.scripts) if is_quick else 1
+    server.restore_data()
+    with overheard(server) as heard:
+        seconds = _trial(server, replace(script, clients=1), few)
+    if first and seconds > 3 * first.trial_seconds:
+        fitted = _paced(server, script)
+    return replace(fitted, heard=heard, trial_seconds=seconds)
+
+
+def _paced(server: Server, script: PgbenchScript) -> Fitted:
+    server.restore_data()
+    megabytes = _megabytes(server, user_tables(server))
+    script = replace(script, data=replace(script.data, megabytes=megabytes))
+    rate, start = pace(partial(_trial, server, script))
+    sampled, counted = (
+        replace(script, transactions=script.clients * max(1, round(t * rate)), duration=1, rate=0)
+        for t in (max(SAMPLE_SECONDS, STARTS_A_SAMPLE * start), COUNTED_SECONDS)
+    )
+    return Fitted(sampled if script.transactions else script, counted, megabytes)
 
 
 def _fit_query(server: Server, query: SqlFile) -> Fitted:
     tables = user_tables(server)
     before = statistics.table_blocks(server, tables)
     with noting_writes(server):
-        ((rows, _),) = replace(query, same_answer=False).execute(server)
+        heard, rows = query.play(server)
     after = statistics.table_blocks(server, tables)
     tables = tuple(name for name in before if after.get(name) != before[name])
     megabytes = _megabytes(server, tables)
@@ -120,13 +172,13 @@ def _fit_query(server: Server, query: SqlFile) -> Fitted:
     checked = None
     if query.same_answer and rows > MOST_CHECKED_ROWS:
         checked, timed = replace(timed, duration=0), replace(timed, same_answer=False)
-    return Fitted(timed, replace(timed, duration=0), megabytes, checked)
+    return Fitted(timed, replace(timed, duration=0), megabytes, checked, heard)
 
 
 def _trial(server: Server, script: PgbenchScript, each: int) -> float:
     """The seconds of a run in which every client makes `each` transactions."""
     server.restore_data()
-    trial = replace(script, transactions=each * script.clients)
+    trial = replace(script, transactions=each * script.clients, rate=0)
     with noting_writes(server):
         return trial.transactions * trial.execute(server).cost
 

@@ -6,17 +6,17 @@ from itertools import product
 from pathlib import Path
 
 from ...options.profiles import Size
-from ...servers.scripts import read_statements
+from ...servers.scripts import Script, read_statements
 from ...servers.variables import used_in
 from ...system.errors import PgaioError
 from ...workloads.base import Dataset, Workload, pgbench_data
-from ...workloads.pgbench_script import PgbenchScript, split_weight
+from ...workloads.pgbench_script import PgbenchScript, script_text, split_weight
 from ...workloads.scan import Scan
 from ...workloads.sql_file import SqlFile
 from ...workloads.tpcb import Tpcb
 from .grid import METHOD, Axes, NamedWorkload, points
 
-CLIENTS, CACHE = "clients", "cache"
+CLIENTS, CACHE, RATE = "clients", "cache", "rate"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +29,7 @@ class OwnFiles:
     init: str | None
     variables: Axes
     clients: Sequence[int]
+    rates: Sequence[float]
     caches: Sequence[str]
     mode: str
     duration: int
@@ -39,19 +40,26 @@ class OwnFiles:
         data = self._data(sizes)
         found, used = [], set(data.uses)
         for name, paths, is_script in self._groups():
-            texts = (read_statements(split_weight(path)[0]) for path in paths)
-            uses = data.uses.union(*map(used_in, texts))
+            if is_script:
+                uses = data.uses.union(*(used_in(script_text(split_weight(p)[0])) for p in paths))
+            else:
+                uses = (
+                    data.uses | used_in(read_statements(paths[0])) | Script.at(paths[0]).variables
+                )
             used |= uses
             axes = {name: values for name, values in self.variables.items() if name in uses}
-            counts = self.clients if is_script else [1]
-            for cache, variables, clients in product(self.caches, points(axes), counts):
+            counts, rates = (self.clients, self.rates) if is_script else ([1], [0.0])
+            for cache, variables, clients, rate in product(
+                self.caches, points(axes), counts, rates
+            ):
                 values = {CACHE: cache} if len(self.caches) > 1 else {}
                 values |= {_axis(key): variables[key] for key in axes if len(axes[key]) > 1}
                 values |= {CLIENTS: str(clients)} if len(counts) > 1 else {}
+                values |= {RATE: f"{rate:g}"} if len(rates) > 1 else {}
                 loaded = data.with_variables(variables)
                 workload: Workload
                 if is_script:
-                    workload = self._script(paths, loaded, variables, cache, clients)
+                    workload = self._script(paths, loaded, variables, cache, clients, rate)
                 else:
                     workload = self._query(paths[0], loaded, variables, cache)
                 found.append(NamedWorkload(name, workload, values))
@@ -95,16 +103,18 @@ class OwnFiles:
         variables: dict[str, str],
         cache: str,
         clients: int,
+        rate: float,
     ) -> PgbenchScript:
         """Without a duration, its number of transactions is fitted once it has run."""
         return PgbenchScript(
             paths,
             data,
             clients,
-            transactions=0 if self.duration else clients,
+            transactions=0 if self.duration or rate else clients,
             duration=self.duration or 1,
             variables=variables,
             mode=self.mode,
+            rate=rate,
             cache=cache,
         )
 
@@ -130,4 +140,4 @@ def lasting(named: NamedWorkload, seconds: int) -> NamedWorkload:
 
 
 def _axis(variable: str) -> str:
-    return f":{variable}" if variable in (CLIENTS, CACHE, METHOD) else variable
+    return f":{variable}" if variable in (CLIENTS, CACHE, RATE, METHOD) else variable
