@@ -6,10 +6,13 @@ from typing import Any
 
 from ..options.values import METHODS
 
-READING = ("select", "rescan", "cursor", "merge join", "parallel")
+BY_KEYS = ("hash join", "group", "sort")
+READING = ("select", "rescan", "cursor", "merge join", "parallel", *BY_KEYS)
 CHANGING_ROWS = ("update", "delete", "lock rows")
 WHOLE_TABLE = ("copy out", "analyze", "prewarm")
 WRITING = (*CHANGING_ROWS, "insert", "copy", "vacuum", "create index", "cluster")
+TIDY_ORDERS = ("ascending", "descending", "nearly ascending", "cyclic", "random", "duplicate")
+UNTIDY_ORDERS = ("ascending", "duplicate", "skewed")
 
 CHOICES: dict[str, tuple[Any, ...]] = {
     "statement": (*READING, *WHOLE_TABLE, *WRITING),
@@ -20,7 +23,11 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "key_list": (False, True),
     "limit": (0, 100, 10, 1),
     "rows_a_page": (1, 13, 136),
-    "order": ("ascending", "descending", "nearly ascending", "cyclic", "random", "duplicate"),
+    "order": (*TIDY_ORDERS, "skewed"),
+    "nulls": (0, 50, 95),
+    "keys": (1, 2, 3),
+    "join": ("inner", "left", "semi", "anti", "full"),
+    "spills": (False, True),
     "dead": ("no", "pruned", "vacuumed", "fresh"),
     "temporary": (False, True),
     # Of each so many pages, so many are in shared buffers.
@@ -56,6 +63,13 @@ class Case:
     limit: int = 0
     rows_a_page: int = 1
     order: str = "ascending"
+    nulls: int = 0
+    """The percentage of rows in which a key is NULL."""
+    keys: int = 1
+    """How many columns a B-tree, a join, a grouping or a sort goes by."""
+    join: str = "inner"
+    spills: bool = False
+    """Its hash table or sort does not fit work_mem."""
     dead: str = "no"
     temporary: bool = False
     hits: tuple[int, int] = (0, 1)
@@ -78,10 +92,26 @@ class Case:
         """Whether it has a plan, with the scan that `scan` names."""
         return self.statement in (*READING, *CHANGING_ROWS)
 
+    @property
+    def untidy(self) -> bool:
+        """Its table is then small, since a fault with such data costs the square of the rows."""
+        is_skewed = self.order not in TIDY_ORDERS
+        return bool(self.nulls) or self.keys > 1 or is_skewed or self.statement in BY_KEYS
+
     def valid(self) -> "Case":
         """The nearest case that can run, with the simplest choice for all that has no effect."""
         case = self._with_valid_scan() if self.scans else self._without_scan()
-        if case.dead in ("pruned", "vacuumed") and case.order != "ascending":
+        if case.statement != "hash join":
+            case = case._reset("join")
+        if case.statement not in BY_KEYS or case.join in ("semi", "anti"):
+            case = case._reset("spills")
+        if case.statement not in BY_KEYS and case.index != "btree":
+            case = case._reset("keys")
+        if case.untidy:
+            order = case.order if case.order in UNTIDY_ORDERS else "duplicate"
+            case = replace(case, rows_a_page=136, order=order)._reset("hits", "depth", "combine")
+            case = case if case.writes else case._reset("dead")
+        elif case.dead in ("pruned", "vacuumed") and case.order != "ascending":
             case = replace(case, order="random")  # Only these two are made in advance.
         if case.temporary:
             case = case._reset("hits")
@@ -106,6 +136,10 @@ class Case:
             "limit": f"LIMIT {self.limit}",
             "rows_a_page": f"{self.rows_a_page} rows to a page",
             "order": f"{self.order} keys",
+            "nulls": f"{self.nulls}% NULLs",
+            "keys": f"{self.keys} key columns",
+            "join": f"as a {self.join} join".replace("a anti", "an anti"),
+            "spills": "past work_mem",
             "dead": f"{self.dead} dead rows",
             "temporary": "a temporary table",
             "hits": "all in shared buffers"
@@ -122,6 +156,9 @@ class Case:
 
     def _with_valid_scan(self) -> "Case":
         case = self
+        if case.statement in BY_KEYS:
+            case = case._reset("scan", "index", "percent", "key_list")
+            return case if case.statement == "sort" else case._reset("limit", "backward")
         if case.statement == "merge join":
             scan = "index-only" if case.scan == "index-only" else "index"
             case = replace(case, scan=scan, index="btree")

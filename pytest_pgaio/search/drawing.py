@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir
 
 from ..patch.changes import Place
-from .case import CHOICES, READING, Case, ServerKind
+from .case import BY_KEYS, CHOICES, READING, Case, ServerKind
 from .hints import hints_for
 from .tables import makes_table
 
@@ -23,10 +23,12 @@ PARENTS = 6
 
 # Statements that only read are the quickest to count, and have the most ways to go.
 _WEIGHTED = CHOICES | {
-    "statement": CHOICES["statement"] + 3 * READING[:3] + 2 * READING[:1],
+    "statement": CHOICES["statement"] + 3 * READING[:3] + 2 * ("select", "hash join"),
     "scan": CHOICES["scan"] + ("seq", "index", "index", "bitmap", "bitmap"),
     "index": CHOICES["index"] + 3 * ("btree",),
     "limit": CHOICES["limit"] + (0, 0),
+    "join": CHOICES["join"] + ("inner", "inner"),
+    "spills": CHOICES["spills"] + (False,),
     "dead": CHOICES["dead"] + ("no", "no", "no"),
     "temporary": CHOICES["temporary"] + 14 * (False,),
 }
@@ -35,6 +37,8 @@ _FIELDS = {
     for name, choices in _WEIGHTED.items()
     if name not in ("method", "small_buffers")
 }
+_STAYS_TIDY = st.sampled_from((True, True, True, True, True, False))
+"""Untidy tables are too small to say much about I/O."""
 
 
 class Drawing:
@@ -121,9 +125,13 @@ class Drawing:
             derandomize=False,
             suppress_health_check=list(HealthCheck),
         )
-        @given(st.fixed_dictionaries(_FIELDS), st.sampled_from(servers))
-        def collect(choices: Mapping[str, Any], server: ServerKind) -> None:
-            cases.append(Case(**choices, method=server[0], small_buffers=server[1]))
+        @given(st.fixed_dictionaries(_FIELDS), st.sampled_from(servers), _STAYS_TIDY)
+        def collect(choices: Mapping[str, Any], server: ServerKind, stays_tidy: bool) -> None:
+            case = Case(**choices, method=server[0], small_buffers=server[1])
+            if stays_tidy and case.statement not in BY_KEYS:
+                order = "random" if case.order == "skewed" else case.order
+                case = replace(case, nulls=0, keys=1, order=order)
+            cases.append(case)
 
         collect()
         return cases

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Any
 
-from .case import CHOICES
+from .case import BY_KEYS, CHOICES
 
 _ADDING = ("insert", "copy", "update")
 _HINTS: tuple[tuple[str, str, tuple[Any, ...]], ...] = (
@@ -21,6 +21,7 @@ _HINTS: tuple[tuple[str, str, tuple[Any, ...]], ...] = (
     (r"tid_?range", "scan", ("tid",)),
     (r"sample_?(scan|next)", "scan", ("sample",)),
     (r"seqscan|heapgettup", "scan", ("seq",)),
+    (r"execexpr|exectuples|heaptuple", "statement", ("select", "hash join", *BY_KEYS)),
     (r"insert|split|extend|\bhio\.c|freespace", "statement", _ADDING),
     (r"update", "statement", ("update",)),
     (r"delete", "statement", ("delete",)),
@@ -41,6 +42,13 @@ _HINTS: tuple[tuple[str, str, tuple[Any, ...]], ...] = (
     (r"vacuum|bulkdelete|prune|kill|dead", "dead", CHOICES["dead"][1:]),
     (r"dedup|posting", "order", ("duplicate",)),
     (r"local", "temporary", (True,)),
+    (r"nodehash|hashjoin", "statement", ("hash join",)),
+    (r"nodeagg|execgrouping", "statement", ("group",)),
+    (r"tuplesort|logtape", "statement", ("sort", "create index")),
+    (r"nodesort", "statement", ("sort",)),
+    (r"batch|spill|tape|buffile", "spills", (True,)),
+    (r"null|heaptuple|deform", "nulls", CHOICES["nulls"][1:]),
+    (r"skip|tiebreak", "keys", CHOICES["keys"][1:]),
 )
 """A pattern, a field and its choices. For one field, a later row goes over an earlier one."""
 

@@ -3,7 +3,7 @@
 from ..servers.settings import Setup
 from ..workloads.base import Dataset
 from ..workloads.steps import RawDataset, ReadingSteps, SqlSteps
-from .case import Case
+from .case import BY_KEYS, Case
 from .tables import BUCKETS, DATA, OWN_NAME, CaseTable, makes_table, table_of
 
 LARGER = 20
@@ -104,7 +104,11 @@ def _session_settings(case: Case) -> str:
         settings |= {"jit": "off", "max_parallel_workers_per_gather": 0}
         off = [plan for plan, scans in _SCANS.items() if case.scan not in scans]
         off += ["hashjoin", "nestloop", "material"] if case.statement == "merge join" else []
-        settings |= {f"enable_{plan}": "off" for plan in [*off, "sort"]}
+        off += ["mergejoin", "nestloop"] if case.statement == "hash join" else []
+        off += [] if case.statement == "sort" else ["sort"]
+        settings |= {f"enable_{plan}": "off" for plan in off}
+    if case.spills:
+        settings |= {"work_mem": "'64kB'", "hash_mem_multiplier": 1}
     if case.statement == "parallel":
         settings |= _PARALLEL
     return "; ".join(f"SET {name} = {value}" for name, value in settings.items())
@@ -132,6 +136,9 @@ def _cache_state(case: Case, table: CaseTable) -> list[str]:
 
 def _scanning(case: Case, table: CaseTable) -> tuple[str, str]:
     """The statements, and the one with a plan."""
+    if case.statement in BY_KEYS:
+        query = _by_keys(case, table)
+        return query, query
     name, where = table.name, _condition(case, table)
     if case.statement in ("update", "delete"):
         verb = (
@@ -143,9 +150,10 @@ def _scanning(case: Case, table: CaseTable) -> tuple[str, str]:
         column = "a" if case.index == "btree" else "p[0]"
     source = name + (" TABLESAMPLE SYSTEM (50) REPEATABLE (1)" if case.scan == "sample" else "")
     if case.statement == "merge join":
-        column, source = f"other.{column}", f"{name} JOIN {name} other USING (a)"
+        keys = ", ".join(table.key_columns)
+        column, source = f"other.{column}", f"{name} JOIN {name} other USING ({keys})"
     limit = f" LIMIT {case.limit}" if case.limit else ""
-    rows = f"SELECT {column} AS x FROM {source}{where}{_order(case)}{limit}"
+    rows = f"SELECT {column} AS x FROM {source}{where}{_order(case, table)}{limit}"
     # Which rows come first is up to the build, unless the order is asked for and has no ties.
     total = "count(x)" if case.limit or case.statement == "rescan" else "count(x), sum(x)"
     if case.statement == "cursor":
@@ -164,6 +172,30 @@ def _scanning(case: Case, table: CaseTable) -> tuple[str, str]:
     else:
         query = f"SELECT {total} FROM ({rows}{' FOR UPDATE' if case.writes else ''}) s"
     return query, query
+
+
+def _by_keys(case: Case, table: CaseTable) -> str:
+    """To spill, its rows are made wide."""
+    source, keys = table.name, table.key_columns
+    if case.spills:
+        source = f"(SELECT *, repeat('x', 200 + b % 2) AS wide FROM {source} OFFSET 0)"
+    column, size = ("wide", "length") if case.spills else ("b", "abs")
+    if case.statement == "group":
+        groups = f"SELECT max({column}) AS x FROM {source} t GROUP BY {', '.join(keys)}"
+        return f"SELECT count(*), sum({size}(x)) FROM ({groups}) s"
+    if case.statement == "sort":
+        order = ", ".join(f"{key} DESC" if case.backward else key for key in keys)
+        rows = f"SELECT {column} AS x FROM {source} t ORDER BY {order} LIMIT {case.limit or 'ALL'}"
+        return f"SELECT count(x) FROM ({rows} OFFSET 0) s"
+    # A third of the rows find no partner.
+    on = " AND ".join([*(f"l.{key} = r.{key}" for key in keys), "r.b % 3 > 0"])
+    if case.join in ("semi", "anti"):
+        exists = (
+            f"{'NOT ' if case.join == 'anti' else ''}EXISTS (SELECT FROM {source} r WHERE {on})"
+        )
+        return f"SELECT count(*), sum(b) FROM {source} l WHERE {exists}"
+    totals = f"count(*), sum({size}(l.{column})), sum({size}(r.{column}))"
+    return f"SELECT {totals} FROM {source} l {case.join.upper()} JOIN {source} r ON {on}"
 
 
 def _condition(case: Case, table: CaseTable) -> str:
@@ -192,10 +224,11 @@ def _condition(case: Case, table: CaseTable) -> str:
     return f" WHERE {conditions[case.index]}"
 
 
-def _order(case: Case) -> str:
+def _order(case: Case, table: CaseTable) -> str:
     if not case.backward or case.statement == "cursor":
         return ""
-    return " ORDER BY a DESC" if case.index == "btree" else " ORDER BY p <-> point '1e9,0'"
+    keys = ", ".join(f"{column} DESC" for column in table.key_columns)
+    return f" ORDER BY {keys}" if case.index == "btree" else " ORDER BY p <-> point '1e9,0'"
 
 
 def _cursor(case: Case, table: CaseTable, rows: str) -> str:

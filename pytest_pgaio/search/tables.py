@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from ..workloads.steps import RawDataset
-from .case import CHOICES, Case
+from .case import CHOICES, TIDY_ORDERS, UNTIDY_ORDERS, Case
 
 OWN_NAME = "pgaio_case"
 BUCKETS = 100
@@ -12,6 +12,8 @@ BUCKETS = 100
 _PAGES = {1: 400, 13: 250, 136: 100}
 _MOST_OWN_ROWS = 1500
 """Of a table that is made under callgrind for each count."""
+_UNTIDY_ROWS = 600
+_KEY_COLUMNS = {1: ("a",), 2: ("in_hash", "a"), 3: ("in_hash", "in_brin", "a")}
 _LAYOUTS = {1: (", pad char(500) DEFAULT ''", 10), 13: ("", 10), 136: ("", 100)}
 _KEYS = {
     "ascending": "i",
@@ -20,10 +22,11 @@ _KEYS = {
     "cyclic": "i % 10 * ({rows} / 10) + i / 10",
     "random": "abs(hashint4(i) % {rows})",
     "duplicate": "i % ({rows} / 8) * 8",
+    "skewed": "CASE WHEN i % 8 = 0 THEN {rows} / 2 ELSE i END",
 }
 # Each has a column, an expression or a predicate of its own, so that a condition picks its index.
 _INDEXES = {
-    "btree": "(a) WITH (fillfactor = 30)",
+    "btree": "({keys}) WITH (fillfactor = 30)",
     "hash": "(in_hash)",
     "gist": "(p) WITH (fillfactor = 50) WHERE a >= 0",
     "spgist": "(p) WHERE b >= 0",
@@ -42,6 +45,12 @@ class CaseTable:
     rows: int
     indexes: tuple[str, ...] = tuple(_INDEXES)
     temporary: bool = False
+    nulls: int = 0
+    keys: int = 1
+
+    @property
+    def key_columns(self) -> tuple[str, ...]:
+        return _KEY_COLUMNS[self.keys]
 
     @property
     def pages(self) -> int:
@@ -51,13 +60,21 @@ class CaseTable:
         return f"{self.name}_{kind}"
 
     def index_sql(self, kind: str) -> str:
-        return f"CREATE INDEX {self.index_name(kind)} ON {self.name} USING {kind} {_INDEXES[kind]}"
+        columns = _INDEXES[kind].format(keys=", ".join(self.key_columns))
+        return f"CREATE INDEX {self.index_name(kind)} ON {self.name} USING {kind} {columns}"
 
     def rows_sql(self, count: int) -> str:
         key = _KEYS[self.order].format(rows=self.rows, near=5 * self.rows_a_page)
         bucket = f"a / {self.rows // BUCKETS}"
+        # So in some rows only the last one or two of the key columns are NULL.
+        a, in_brin, in_hash = (
+            f"CASE WHEN i * 37 % 100 >= {int(share * self.nulls)} THEN {value} END"
+            if self.nulls
+            else value
+            for share, value in ((1, "a"), (0.9, bucket), (0.8, bucket))
+        )
         return (
-            f"SELECT a, i, {bucket}, {bucket}, point(a, 0)"
+            f"SELECT {a}, i, {in_hash}, {in_brin}, point({a}, 0)"
             f" FROM generate_series(0, {count - 1}) i, LATERAL (SELECT {key}) key (a)"
         )
 
@@ -88,7 +105,7 @@ class CaseTable:
 
 def _standing_tables() -> dict[tuple[int, str, str], CaseTable]:
     kinds = [
-        *product(_PAGES, CHOICES["order"], ["no"]),
+        *product(_PAGES, TIDY_ORDERS, ["no"]),
         *product(_PAGES, ["ascending", "random"], ["pruned", "vacuumed"]),
     ]
     return {
@@ -97,9 +114,21 @@ def _standing_tables() -> dict[tuple[int, str, str], CaseTable]:
     }
 
 
-_STANDING = _standing_tables()
+def _untidy_tables() -> dict[tuple[str, int, int], CaseTable]:
+    kinds = product(UNTIDY_ORDERS, CHOICES["nulls"], CHOICES["keys"])
+    return {
+        (order, nulls, keys): CaseTable(
+            f"u{number}", 136, order, "no", _UNTIDY_ROWS, ("btree",), nulls=nulls, keys=keys
+        )
+        for number, (order, nulls, keys) in enumerate(kinds, 1)
+    }
+
+
+_STANDING, _UNTIDY = _standing_tables(), _untidy_tables()
 DATA = RawDataset(
-    "\n".join(statement for table in _STANDING.values() for statement in table.creation()),
+    "\n".join(
+        line for table in (*_STANDING.values(), *_UNTIDY.values()) for line in table.creation()
+    ),
     name="search",
     megabytes=130,
 )
@@ -107,18 +136,22 @@ DATA = RawDataset(
 
 def makes_table(case: Case) -> bool:
     """Whether none of those in `DATA` will do."""
-    standing = (case.rows_a_page, case.order, case.dead) in _STANDING
-    return case.writes or case.temporary or not standing
+    return case.writes or case.temporary or not _standing(case)
 
 
 def table_of(case: Case, scale: int = 1, *, own: bool = False) -> CaseTable:
     """With `own`, it is never one of those in `DATA`."""
-    rows = case.rows_a_page * _PAGES[case.rows_a_page]
-    if makes_table(case):
-        rows = min(_MOST_OWN_ROWS, rows // 2)
-    elif not own:
-        return _STANDING[case.rows_a_page, case.order, case.dead]
+    standing = None if makes_table(case) else _standing(case)
+    if standing and not own:
+        return standing
+    rows = min(_MOST_OWN_ROWS, case.rows_a_page * _PAGES[case.rows_a_page] // 2)
+    rows = standing.rows if standing else _UNTIDY_ROWS if case.untidy else rows
     indexes = (case.index,) if case.index and case.statement != "create index" else ()
-    return CaseTable(
-        OWN_NAME, case.rows_a_page, case.order, case.dead, rows * scale, indexes, case.temporary
-    )
+    layout = (case.rows_a_page, case.order, case.dead, rows * scale)
+    return CaseTable(OWN_NAME, *layout, indexes, case.temporary, case.nulls, case.keys)
+
+
+def _standing(case: Case) -> CaseTable | None:
+    if not case.untidy:
+        return _STANDING.get((case.rows_a_page, case.order, case.dead))
+    return _UNTIDY[case.order, case.nulls, case.keys] if case.index in ("", "btree") else None

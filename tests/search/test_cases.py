@@ -1,7 +1,9 @@
 """Every case that can be drawn runs, with the scan that it names."""
 
+import re
 import subprocess
 from dataclasses import replace
+from itertools import product
 
 import pytest
 from hypothesis import given
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 
 from pytest_pgaio.patch.changes import Place
 from pytest_pgaio.search import sql
-from pytest_pgaio.search.case import CHOICES, Case
+from pytest_pgaio.search.case import BY_KEYS, CHOICES, UNTIDY_ORDERS, Case
 from pytest_pgaio.search.counting import variants
 from pytest_pgaio.search.drawing import Drawing
 
@@ -76,7 +78,41 @@ def test_cases_run_with_the_plan_that_they_name(server, tmp_path):
         assert ("Gather" in plan) == (case.statement == "parallel"), f"{case}\n{plan}"
         assert ("Merge Join" in plan) == (case.statement == "merge join"), f"{case}\n{plan}"
         rows = steps.execute(server)
-        assert rows[0][0] not in (0, "UPDATE 0", "DELETE 0") or case.percent <= 10, str(case)
+        may_be_empty = case.percent <= 10 or case.nulls or (case.untidy and case.index == "hash")
+        assert rows[0][0] not in (0, "UPDATE 0", "DELETE 0") or may_be_empty, str(case)
+
+
+def test_joins_groups_and_sorts_meet_nulls_duplicates_and_several_keys(server):
+    def run(case):
+        steps = sql.counted(case.valid())
+        server.sql("RESET ALL")
+        steps.reset(server)
+        plan = server.sql(f"EXPLAIN ANALYZE {steps.explain}")
+        return steps.execute(server)[0][0], "\n".join(line for (line,) in plan)
+
+    for join in CHOICES["join"]:
+        rows, plan = run(Case("hash join", join=join, nulls=95, keys=3))
+        assert rows
+        assert re.search(r"Hash Cond: .* AND .* AND ", plan), plan
+    joins = [Case("hash join", **each) for each in ({"nulls": 50}, {}, {"order": "duplicate"})]
+    assert [run(case)[0] for case in joins] == [200, 400, 3200]
+    for statement in BY_KEYS:
+        spilled = [
+            bool(re.search(r"Batches: (?!1 )|external", run(Case(statement, spills=spills))[1]))
+            for spills in (False, True)
+        ]
+        assert spilled == [False, True], statement
+    for statement, order in product(("select", "merge join"), UNTIDY_ORDERS):
+        rows, plan = run(Case(statement, "index", backward=True, order=order, nulls=50, keys=2))
+        assert (rows > 0, "Sort" in plan, "Index Scan Backward" in plan) == (True, False, True)
+
+
+def test_a_search_soon_draws_a_hash_join_on_several_keys_with_nulls(tmp_path):
+    for seed in range(3):
+        drawing = Drawing(seed, tmp_path)
+        cases = [case for _ in range(10) for case in drawing.batch(8, SYNC)]
+        assert any(c.statement == "hash join" and c.nulls and c.keys > 1 for c in cases)
+        assert sum(case.untidy for case in cases) < len(cases) / 2
 
 
 def test_a_script_needs_nothing_but_psql(server, stock):
