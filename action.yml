@@ -20,7 +20,7 @@ inputs:
     description: More options for pytest, quoted as in a shell.
     default: ""
   search:
-    description: Seconds for pgaio search, after the gates of the first shard. By default, none.
+    description: Seconds for a further pgaio search, on the first shard. By default, none.
     default: ""
   artifact:
     description: The name of the artifact with the record, the reports and the server logs.
@@ -62,7 +62,7 @@ runs:
         path: ${{ runner.temp }}/pgaio-cache
         key: pgaio-${{ runner.os }}-${{ runner.arch }}-${{ github.run_id }}-${{ github.run_attempt }}
         restore-keys: pgaio-${{ runner.os }}-${{ runner.arch }}-
-    - name: Build both sides and run the gates
+    - name: Build both sides and check the patch
       id: gates
       shell: bash
       env:

@@ -14,6 +14,7 @@ from . import (
     advise,
     bisect,
     cache,
+    check,
     ci,
     comment,
     compare,
@@ -30,7 +31,7 @@ from .common import say_aside
 
 USAGE_ERROR = 4
 COMMANDS = (
-    *(doctor, search, compare, report, diff, history),
+    *(check, doctor, search, compare, report, diff, history),
     *(advise, fio, merge, bisect, cache, ci, comment),
 )
 EXAMPLES = """\
@@ -38,10 +39,11 @@ pytest runs the gates:
   pytest --pyargs pytest_pgaio.suite --io-method=all --pgaio-source ~/postgresql
 
 examples:
-  pgaio search --source ~/postgresql       look for the patch's worst case
-  pgaio compare --source ~/postgresql      measure its gain, in a table to mail
-  pgaio report run.json -o report.html     make a report from --pgaio-json
-  pgaio doctor                             see what this machine can do
+  pgaio check --source ~/postgresql *.patch   review a patch, and print the mail
+  pgaio search --source ~/postgresql          look for longer for its worst case
+  pgaio compare --source ~/postgresql         measure its gain, in a table to mail
+  pgaio report run.json -o report.html        make a report from a run record
+  pgaio doctor                                see what this machine can do
 """
 
 

@@ -1,10 +1,12 @@
-"""What the GitHub action runs: find the merge base, run the gates, publish the result."""
+"""What the GitHub action runs: find the merge base, check the patch, publish the result."""
 
 import argparse
 import os
+import shlex
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -66,30 +68,50 @@ def run(given: argparse.Namespace) -> int:
             if base == checkout.commit("HEAD"):
                 raise PgaioError("this commit is its own merge base, so there is no patch to judge")
         _compile(checkout, [None] if base == "none" else [base, None])
-        options = {"source": checkout.path, "reference": base, "profile": given.profile}
-        options |= {"json": record, "html": output / "report.html", "logs": output / "logs"}
-        options |= {"shard": given.shard} if given.shard not in ("", "1/1") else {}
-        junit = f"--junitxml={output / 'junit.xml'}"
-        # From the output folder, so that pytest leaves nothing in the checkout.
-        done = subprocess.run(
-            suite_command(options, junit, "-p", "no:cacheprovider", *extra),
-            cwd=output,
-            stderr=subprocess.PIPE,
-            text=True,
-            errors="replace",
-        )
+        code, errors = _run_in(output, _gating(given, checkout, base, extra))
         if not record.exists():
-            raise PgaioError(f"no gate ran:\n{tail(done.stderr, 40)}")
+            raise PgaioError(f"no gate ran:\n{tail(errors, 40)}")
     except PgaioError as error:
         add_to_job_summary(f"## FAIL: nothing was measured\n{markdown.code([str(error)])}")
         print(annotations.annotation("error", "pytest-pgaio", str(error)), end="")
         return 1
-    sys.stderr.write(done.stderr)
     publish_on_github(read_record(record))
     searches = given.search and given.shard.partition("/")[0] in ("", "1")
     if searches and _search(checkout, base, given.search, output):
         return 1
-    return done.returncode
+    return code
+
+
+def _gating(
+    given: argparse.Namespace, checkout: Checkout, base: str, extra: list[str]
+) -> list[str]:
+    """`pgaio check`, unless there is no base or the run is meant to outlast its time limit."""
+    output: Path = given.output.absolute()
+    options = {"source": checkout.path, "json": output / "run.json", "logs": output / "logs"}
+    words = [f"--pgaio-profile={given.profile}", f"--junitxml={output / 'junit.xml'}", *extra]
+    shard = {} if given.shard in ("", "1/1") else {"shard": given.shard}
+    if base == "none" or shard or given.profile == "full":
+        more = {"reference": base, "html": output / "report.html", **shard}
+        return suite_command({**options, **more}, "-p", "no:cacheprovider", *words)
+    reports = [f"--output={output / name}" for name in ("report.html", "mail.txt", "repro.sql")]
+    return [*_pgaio("check", {**options, "build": base, "args": shlex.join(words)}), *reports]
+
+
+def _pgaio(command: str, options: Mapping[str, object]) -> list[str]:
+    words = (f"--{name}={value}" for name, value in options.items())
+    return [sys.executable, "-m", "pytest_pgaio.cli", command, *words]
+
+
+def _run_in(folder: Path, command: list[str]) -> tuple[int, str]:
+    """Away from the checkout, so that nothing is left in it. Standard error is shown and kept."""
+    errors = ""
+    with subprocess.Popen(
+        command, cwd=folder, stderr=subprocess.PIPE, text=True, errors="replace"
+    ) as process:
+        for line in process.stderr or ():
+            errors += line
+            print(line, end="", file=sys.stderr, flush=True)
+    return process.returncode, errors
 
 
 def _search(checkout: Checkout, base: str, seconds: str, output: Path) -> int:
@@ -97,10 +119,8 @@ def _search(checkout: Checkout, base: str, seconds: str, output: Path) -> int:
     record.unlink(missing_ok=True)
     options = {"source": checkout.path, "build": base, "time-limit": seconds, "json": record}
     options |= {"output": output / "search.html", "save": output / "found"}
-    command = [sys.executable, "-m", "pytest_pgaio.cli", "search"]
-    command += [f"--{name}={value}" for name, value in options.items()]
     # Its report holds the server's words, which must not start a line of the job's log.
-    done = subprocess.run(command, cwd=output, stdout=subprocess.DEVNULL)
+    done = subprocess.run(_pgaio("search", options), cwd=output, stdout=subprocess.DEVNULL)
     if record.exists():
         publish_on_github(read_record(record))
     return done.returncode

@@ -3,6 +3,7 @@
 import pwd
 import shutil
 import threading
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -30,6 +31,7 @@ class Clusters:
         self._unloadable: dict[str, BadFile] = {}
         self._sizes: dict[Path, int] = {}
         self._lock = threading.RLock()
+        self.seconds_making = 0.0
 
     def format_of(self, build: Build) -> str:
         """Builds with the same format can run on the very same cluster."""
@@ -90,7 +92,10 @@ class Clusters:
     def _entry(self, name: str, make: Callable[[Path], None]) -> Path:
         if name not in self._entries:
             with self._lock:
+                # One entry may need another, whose time must not be added twice.
+                earlier, started = self.seconds_making, time.monotonic()
                 self._entries[name] = self._cache.get("datasets", name, make)
+                self.seconds_making = earlier + time.monotonic() - started
         return self._entries[name]
 
     def _initdb(self, build: Build, entry: Path) -> None:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .gates import CounterGate, Gate, InstructionGate
     from .session import Session
 
-_NAME = "pgaio-session"
+SESSION = "pgaio-session"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -89,6 +89,6 @@ def pgaio_connection(pgaio_server: Server) -> Iterator[Connection]:
 def _session(config: pytest.Config) -> Session:
     from .session import Session
 
-    if not isinstance(session := config.pluginmanager.get_plugin(_NAME), Session):
-        config.pluginmanager.register(session := Session(config), _NAME)
+    if not isinstance(session := config.pluginmanager.get_plugin(SESSION), Session):
+        config.pluginmanager.register(session := Session(config), SESSION)
     return session

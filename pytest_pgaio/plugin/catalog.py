@@ -11,6 +11,12 @@ from ..run.plan import Plan
 from ..system.errors import PgaioError, tail
 from .selection import is_timed, name_of, plan_of
 
+SUITE_ALONE = (
+    *("--pyargs", "pytest_pgaio.suite", f"--config-file={os.devnull}", "--noconftest"),
+    *("--disable-plugin-autoload", "-ppgaio", "-pbenchmark", "-pno:cacheprovider", "--capture=no"),
+)
+"""For a pytest in our own process, on which no project or other plugin has a bearing."""
+
 
 def suite_plans(options: Options) -> dict[str, Plan]:
     """Every cell of every timed gate, by name. Only pytest can expand the suite's parameters."""
@@ -22,9 +28,7 @@ def suite_plans(options: Options) -> dict[str, Plan]:
                 if plan := plan_of(item, options):
                     plans[name_of(item)] = plan
 
-    arguments = ["--collect-only", "--pyargs", "pytest_pgaio.suite", "--pgaio-all-cells"]
-    arguments += ["--io-method=all", f"--config-file={os.devnull}", "--noconftest", "--capture=no"]
-    arguments += ["--disable-plugin-autoload", "-ppgaio", "-pbenchmark", "-pno:cacheprovider"]
+    arguments = [*SUITE_ALONE, "--collect-only", "--pgaio-all-cells", "--io-method=all"]
     for name, size in options.size.items():
         if isinstance(size, tuple):
             arguments.append(f"--pgaio-size={name}={','.join(map(str, size))}")

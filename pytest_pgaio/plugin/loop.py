@@ -1,16 +1,15 @@
 """pytest's loop over tests, with gates measured ahead and each reported once it is decided."""
 
-import math
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from typing import cast
 
 import pytest
 
 from ..record.gate import GateRecord
-from ..report.facts import counted
 from ..run.gate_task import GateTask
 from ..run.gates import GateRun
+from .progress import Stage
 from .screen import Screen
 from .selection import is_timed
 
@@ -62,21 +61,11 @@ class Loop:
             self._screen.clear()
 
     def _decided(self, tasks: list[GateTask], *, live: bool) -> Generator[GateTask, None, None]:
-        run = self._run
+        run, stage = self._run, Stage(tasks, self._run.clock)
 
         def watch() -> None:
-            status = _status(tasks, run.scheduler.left)
-            self._screen.progress(len(run.record.gates), self._total, status, live=live)
+            decided = len(run.record.gates)
+            status = stage.status(decided, self._total, run.scheduler.remaining)
+            self._screen.progress(decided, self._total, status, live=live)
 
         return run.decided(tasks, run.scheduler, watch)
-
-
-def _status(tasks: Iterable[GateTask], left: float) -> str:
-    undecided = {task: task.standing for task in tasks if task.standing and not task.label.exact}
-    if not undecided:
-        return ""
-    status = f", up to {left:.0f} s left" if left < math.inf else ""
-    worst = max(undecided, key=lambda task: undecided[task].suspicion)
-    if undecided[worst].suspicion > 0:
-        status += f", suspect: {worst.label.name} ({counted(undecided[worst].rounds, 'round')})"
-    return status

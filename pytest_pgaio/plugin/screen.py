@@ -4,9 +4,9 @@ import queue
 import sys
 import threading
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, TextIO
 
 import pytest
 from rich.console import Console
@@ -30,6 +30,13 @@ class Screen:
         self._waiting: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._bar: Progress | None = None
         self._shown = time.monotonic()
+        self._status = ""
+        self._stream: TextIO | None = None
+        self._print: Callable[[str], None] = lambda line: self._write(f"{line}\n")
+
+    def divert(self, stream: TextIO, print_line: Callable[[str], None]) -> None:
+        """From now on the bar goes to this stream, and the lines to this function."""
+        self._stream, self._print = stream, print_line
 
     def speak_for(self, gates: Iterable[pytest.Item], *, alone: bool) -> None:
         """Gates end in no order, so pytest's letters and file names would only break our lines."""
@@ -68,17 +75,17 @@ class Screen:
     def flush(self) -> None:
         while not self._waiting.empty():
             self.clear()
-            self._write(f"pgaio: {printable(self._waiting.get())}\n")
+            self._print(f"pgaio: {printable(self._waiting.get())}")
 
-    def progress(self, decided: int, total: int, status: str, *, live: bool) -> None:
+    def progress(self, done: float, total: float, status: str, *, live: bool) -> None:
         """A bar is `live` only between tests, since pytest captures what a test prints."""
         self.flush()
         reporter = self._plugins.getplugin("terminalreporter")
-        text = printable(f"{decided} of {total} gates decided{status}")
-        if reporter and live and sys.stdout.isatty():
-            self._draw(decided, total, text)
-        elif time.monotonic() - self._shown > LINE_EVERY:
-            self._shown = time.monotonic()
+        text = printable(status)
+        if reporter and live and (self._stream or sys.stdout).isatty():
+            self._draw(done, total, text)
+        elif time.monotonic() - self._shown > LINE_EVERY and text != self._status:
+            self._shown, self._status = time.monotonic(), text
             self.say(text)
 
     def clear(self) -> None:
@@ -86,7 +93,7 @@ class Screen:
             self._bar.stop()
             self._bar = None
 
-    def _draw(self, decided: int, total: int, text: str) -> None:
+    def _draw(self, done: float, total: float, text: str) -> None:
         if not self._bar:
             self._write("")
             line = Column(no_wrap=True, overflow="ellipsis", ratio=1)
@@ -94,16 +101,16 @@ class Screen:
             self._bar = Progress(
                 BarColumn(12),
                 TextColumn("{task.description}", markup=False, table_column=line),
-                console=Console(force_terminal=True),
+                console=Console(file=self._stream, force_terminal=True),
                 auto_refresh=False,
                 transient=True,
                 expand=True,
                 redirect_stdout=False,
                 redirect_stderr=False,
             )
-            self._bar.add_task(text, total=total, completed=decided)
+            self._bar.add_task(text, total=total, completed=int(done))
             self._bar.start()
-        self._bar.update(self._bar.task_ids[0], completed=decided, description=text, refresh=True)
+        self._bar.update(self._bar.task_ids[0], completed=done, description=text, refresh=True)
 
     def _write(self, text: str) -> None:
         reporter = self._plugins.getplugin("terminalreporter")

@@ -10,7 +10,7 @@ from ..options.table import Options
 from ..record.gate import Fault, GateRecord
 from ..run.context import Context
 from ..run.gate_task import GateTask
-from ..run.gates import GateRun
+from ..run.gates import GateRun, Selection
 from ..run.kinds import KINDS, Kind
 from ..run.plan import Plan
 from ..servers.base import Server
@@ -164,10 +164,13 @@ class Session:
         if exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = code
 
+    def new_run(self, selected: Selection) -> GateRun:
+        return GateRun(self.context, selected)
+
     def _begin(self) -> GateRun:
         if self.collecting.fault:
             raise self.collecting.fault
-        self._run = self._run or GateRun(self.context, self.collecting.selected(self._gates))
+        self._run = self._run or self.new_run(self.collecting.selected(self._gates))
         return self._run
 
     def _loop(self) -> Loop:

@@ -27,7 +27,7 @@ from .context import Context
 from .fit import check_fit
 from .gate_task import GateTask
 from .keeping import keep_clusters
-from .kinds import INSTRUCTIONS, KINDS
+from .kinds import INSTRUCTIONS, KINDS, TIMED
 from .patch import changes_of_run, runs_changed_code
 from .plan import Plan
 from .reference import Implied
@@ -35,6 +35,7 @@ from .run import Run
 from .scheduler import Scheduler
 from .stored import baselines_of_run
 from .task import Label, judged
+from .timed import bounds
 from .unchanged import counts_unchanged
 
 
@@ -75,6 +76,8 @@ class GateRun(Run):
         self._answers = Answers()
         self._counting = Counting(context.hosts.local)
         self._cases: dict[str, GateCase] = {}
+        self._unjudged: dict[str, str] = {}
+        """Gates that are not run, with the baseline that each lacks."""
         self.unforeseen = 0
         """Gates that asked for their fixture while running."""
         self.changes: list[str] = []
@@ -84,7 +87,7 @@ class GateRun(Run):
         self._describe()
         reference = self._reference_for(None).build
         usual = options.profile.budget(selection.timed, reference=reference is not None)
-        self.scheduler = Scheduler(options.budget or usual, selection.timed)
+        self.scheduler = Scheduler(options.budget or usual, selection.timed, self.clock)
         estimate = check_fit(context.hosts, selection.plans, reference)
         local = context.hosts.local
         for method in options.io_method:
@@ -136,6 +139,9 @@ class GateRun(Run):
         gaps = [implied.gap] if implied.gap else []
         # Stored counts judge an exact gate as well as the lost build would have.
         blocking_gaps = gaps if implied.lost and not kind.exact else []
+        if self._has_nothing_to_go_by(case, entry):
+            gaps = [*gaps, case.no_baseline]
+            self._unjudged[name] = lack
         policy = replace(self._policy(name), noise_counts=host.on_this_machine)
         return GateTask(
             label,
@@ -167,7 +173,7 @@ class GateRun(Run):
     ) -> None:
         """Take what pytest knows at the end: its tests' ids, and those that failed."""
         record, places = self.record, {name: place for place, name in enumerate(order)}
-        record.gates.sort(key=lambda gate: places[gate.id])
+        record.gates.sort(key=lambda gate: places.get(gate.id, len(places)))
         record.finished = ended and {gate.name for gate in record.gates} >= {*self._selection.names}
         red = {gate.id for gate in record.gates if gate.verdict in ("fail", "error")}
         record.other_failures = len(failed - red) + uncollected
@@ -257,12 +263,29 @@ class GateRun(Run):
             record.notes.append(implied.gap)
         return implied
 
+    def _has_nothing_to_go_by(self, case: GateCase, entry: Entry | None) -> bool:
+        """Whether it is a timed gate of the suite that nobody asked for and nothing can judge.
+
+        Other testbeds' ratios could raise an alarm, but not about the build that they are from.
+        """
+        options, plan = self._options, case.plan
+        asked_for = options.every_cell or options.min_pairs or options.absolute or options.server
+        if asked_for or options.profile.name == "full" or plan not in self._selection.plans:
+            return False
+        if KINDS[plan.kind] is not TIMED or not bounds.uses_stored_ratio(case):
+            return False
+        judged = {limit.basis for limit in bounds.limits(case) if limit.judged and limit.bound}
+        same_build = entry is not None and entry.build == case.subject.info.digest
+        return not judged or (judged == {"elsewhere"} and same_build)
+
     def _admit(self, case: GateCase) -> GateCase:
         """Called just before a gate's first round, when the exact gates have had their say."""
         plan, record = case.plan, self.record
         if case.reference and case.host.same_for_all_builds:
             raise NothingToCompare(case.host.same_for_all_builds)
         self.context.require(plan.setup)
+        if case.name in self._unjudged:
+            raise NothingToCompare(self._unjudged[case.name])
         sides = [(case.subject, plan.against)] if isinstance(plan.against, Setup) else []
         sides += [(case.reference, plan.setup)] if case.reference else []
         for build, setup in sides if case.host.on_this_machine else ():

@@ -57,6 +57,10 @@ class Run:
     def elapsed(self) -> float:
         return time.time() - self._launched
 
+    def clock(self) -> float:
+        """It stands still while a data set is made, so a first run judges as much as a second."""
+        return time.monotonic() - self.context.hosts.local.clusters.seconds_making
+
     def decided(
         self, tasks: Sequence[T], scheduler: Scheduler, watch: Callable[[], None] = lambda: None
     ) -> Generator[T, None, None]:

@@ -73,6 +73,11 @@ class Scheduler:
         self._clock = clock
         self._overtime = overtime
 
+    @property
+    def remaining(self) -> float:
+        """The seconds that a green run may still take."""
+        return self.left
+
     def run(
         self, tasks: Sequence[T], watch: Callable[[], None] = lambda: None
     ) -> Generator[T, None, None]:

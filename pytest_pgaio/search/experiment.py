@@ -69,12 +69,12 @@ class SearchExperiment(Experiment):
 
     def step(self) -> None:
         assert self._rounds
+        self.first.append(next(iter(self.variants)))  # Even half a round may have findings.
         if (doing := next(self._rounds, None)) is None:
             self._rounds = None
             self._counting.close()
         else:
             self.doing = doing
-            self.first.append(next(iter(self.variants)))
 
     def evidence(self) -> Evidence:
         findings = [

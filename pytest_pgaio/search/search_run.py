@@ -41,12 +41,19 @@ class SearchTask(Task):
 
 class SearchRun(Run):
     def __init__(
-        self, context: Context, command: str, reference: Build, *, seed: int, seconds: float
+        self,
+        context: Context,
+        command: str,
+        reference: Build,
+        *,
+        seed: int,
+        seconds: float,
+        coverage: Coverage | None = None,
     ) -> None:
         super().__init__(context, command, [reference])
         self.record.search = self.search = Search(seed=seed, time_limit=seconds, larger=sql.LARGER)
         self._builds = (context.subject, reference)
-        self._coverage = Coverage(context.changes_since(reference))
+        self._coverage = coverage or Coverage(context.changes_since(reference))
         self._host = host = context.hosts.local
         if context.subject.info.digest == reference.info.digest:
             self.record.notes.append("both sides run the same build: their programs are identical")

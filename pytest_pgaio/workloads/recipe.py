@@ -1,5 +1,6 @@
 """A workload for someone who does not have this tool: in words, and as a script for psql."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 
@@ -50,8 +51,7 @@ def for_psql(query: str) -> str:
 
 
 def _loading(data: Dataset) -> Iterator[str]:
-    for name in dict.fromkeys(["pg_buffercache", "pg_prewarm", *getattr(data, "extensions", ())]):
-        yield f"CREATE EXTENSION {name};"
+    yield from (f"CREATE EXTENSION {name};" for name in getattr(data, "extensions", ()))
     yield f"{SEED};"
     if data.pgbench_scale:
         yield from (f"\\setenv {theirs} :{ours}" for theirs, ours in _CONNECTION.items())
@@ -59,8 +59,17 @@ def _loading(data: Dataset) -> Iterator[str]:
     yield from (f"\\set {name} {_argument(value)}" for name, value in data.variables)
     yield from (f"\\i {_argument(str(script.path))}" for script in data.scripts)
     if data.sql:
-        yield f"{data.sql}\n;"
+        yield f"{_one_a_line(data.sql)}\n;"
+    for name in ("pg_buffercache", "pg_prewarm"):
+        yield f"CREATE EXTENSION IF NOT EXISTS {name};"
     yield "VACUUM (FREEZE, ANALYZE);"
+
+
+def _one_a_line(sql: str) -> str:
+    """Only where plain literals are all that could hold a semicolon, as in the suite's data."""
+    if re.search(r'[\n"$\\]|--|/\*', sql):
+        return sql
+    return re.sub(r"('[^']*')|; ", lambda match: match[1] or ";\n", sql)
 
 
 def _arranging(tables: Sequence[str], cache: str) -> Iterator[str]:

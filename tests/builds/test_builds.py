@@ -345,5 +345,6 @@ def test_the_actions_step_gates_a_shallow_clone(tree, tmp_path, action, files, c
     assert done.stdout.count(f"::error title={GATE}::") == code
     results = {path.name for path in (tmp_path / "pgaio-results").rglob("*")}
     assert {"run.json", "report.html", "junit.xml", "scan_counters-seq-sync.log"} <= results
+    assert (tmp_path / "pgaio-results" / "mail.txt").read_text()[:4] == summary[3:7]
     assert ("PASS: nothing past its bound" in summary) == ("search.html" in results) == (not code)
     assert git(tmp_path / "workspace", "status", "--porcelain") == ""

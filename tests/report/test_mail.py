@@ -4,7 +4,7 @@ import pytest
 from helpers import SIZES
 from records import FORMAT_3
 
-from pytest_pgaio import PgbenchLoad, Scan
+from pytest_pgaio import Dataset, PgbenchLoad, Query, Scan
 from pytest_pgaio.cli import main
 from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.record.search import Found, Search
@@ -87,6 +87,11 @@ def test_a_server_says_which_of_its_settings_are_defaults(hosts, red):
     changed = facts.settings(red, red.gates[:1]).keys()
     assert changed >= {"io_method", "jit", "autovacuum"}
     assert not changed & {"work_mem", "fsync", "io_max_concurrency", "data_checksums"}
+
+
+def test_the_script_keeps_a_literal_whole():
+    data = Dataset("CREATE TABLE t (a text); INSERT INTO t VALUES ('a; b')")
+    assert "(a text);\nINSERT INTO t VALUES ('a; b')" in recipe_of(Query("TABLE t", data)).setup
 
 
 @pytest.mark.parametrize(("state", "share"), [("cached", 1), ("mixed", 0.5), ("hot", 0)])

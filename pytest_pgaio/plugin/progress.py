@@ -1,0 +1,57 @@
+"""What a run is doing, and about how long that will take, as one line."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+
+from ..report.facts import counted
+from ..run.gate_task import GateTask
+from ..run.kinds import KINDS
+from ..run.scheduler import MOST_AT_ONCE
+
+TRUSTED_SHARE = 0.05
+"""Once so much of the work is done, its pace says more than the estimates do."""
+
+
+class Stage:
+    """The exact gates of a run, or its timed ones."""
+
+    def __init__(self, tasks: Sequence[GateTask], clock: Callable[[], float]) -> None:
+        self._tasks = tasks
+        self._clock = clock
+        self._started = clock()
+
+    def status(self, decided: int, total: int, budget: float) -> str:
+        """`budget` is what the run may still spend on timing."""
+        waiting = [task for task in self._tasks if task.standing]
+        tally = f"{decided} of {total} gates decided"
+        if all(task.label.exact for task in self._tasks):
+            text = f"counting: {tally}, about {time_left(self._seconds_to_go())}"
+            if total > decided + len(waiting) and 0 < budget < math.inf:
+                text += " before timing"
+            under_way = next((task for task in waiting if task.experiment), None)
+            return f"{text}; at {under_way.label.name}" if under_way else text
+        text = f"timing: {tally}" + (f", up to {time_left(budget)}" if budget < math.inf else "")
+        standings = [(task.standing, task.label.name) for task in waiting if task.standing]
+        worst = max(standings, key=lambda pair: pair[0].suspicion, default=None)
+        if worst and worst[0].suspicion > 0:
+            text += f", suspect: {worst[1]} ({counted(worst[0].rounds, 'round')})"
+        return text
+
+    def _seconds_to_go(self) -> float:
+        done = sum(_estimate(task) for task in self._tasks if not task.standing)
+        to_go = sum(_estimate(task) for task in self._tasks if task.standing)
+        if done > TRUSTED_SHARE * to_go:
+            return (self._clock() - self._started) * to_go / done
+        return to_go / min(os.cpu_count() or 1, MOST_AT_ONCE)
+
+
+def time_left(seconds: float) -> str:
+    if seconds < 90:
+        return f"{5 * max(1, math.ceil(seconds / 5))} s left"
+    return f"{seconds / 60:.0f} min left" if seconds < 7200 else f"{seconds / 3600:.1f} h left"
+
+
+def _estimate(task: GateTask) -> float:
+    plan = task.case.plan
+    return KINDS[plan.kind].seconds(plan, 2 if task.case.reference else 1)
