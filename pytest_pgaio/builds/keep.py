@@ -41,28 +41,15 @@ def keep(cache: Cache, bindir: Path, oldest: int = OLDEST_REFERENCE) -> Build:
     return load(cache.get("builds", info.digest, lambda entry: _copy(bindir, info, entry)))
 
 
-def kept(cache: Cache, stored: BuildInfo) -> Build | None:
-    """The copy of a build that a baseline names."""
-    for name in [stored.cache_name, *_with_programs(cache, stored.digest)]:
-        if build := cached(cache, name):
-            return build
-    return None
-
-
 def is_same(cache: Cache, stored: BuildInfo, subject: BuildInfo) -> bool:
-    """Whether a baseline is from this very build, which it may name by its programs alone."""
-    if stored.cache_name == subject.cache_name:
-        return True
-    if subject.digest not in _with_programs(cache, stored.digest):
-        return False
+    """Whether a baseline is from this very build."""
+    if not stored.programs_only:
+        return stored.cache_name == subject.cache_name
     then, now = cached(cache, stored.cache_name), cached(cache, subject.cache_name)
-    if then and now:
-        return files_digest(then.bindir) == files_digest(now.bindir)
-    return True
-
-
-def _with_programs(cache: Cache, digest: str) -> list[str]:
-    return sorted(mark.parent.name for mark in cache.folder("builds").glob(f"*/programs-{digest}"))
+    mark = cache.folder("builds") / subject.cache_name / f"programs-{stored.digest}"
+    if not (now and mark.exists()):
+        return False
+    return not then or files_digest(then.bindir) == files_digest(now.bindir)
 
 
 def _copy(bindir: Path, info: BuildInfo, entry: Path) -> None:

@@ -28,6 +28,8 @@ class BuildInfo(Model):
     """In seconds since 1970."""
     depth: int | None = None
     """How many commits lead up to `commit`, which orders a branch. A shallow clone cannot say."""
+    programs_only: bool = Field(default=False, exclude=True)
+    """`digest` leaves out share/."""
 
     @property
     def major(self) -> int:

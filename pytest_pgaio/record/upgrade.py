@@ -37,6 +37,8 @@ def upgrade_baselines(data: Data) -> Data:
     if data["format"] not in (1, 2):
         return data
     with suppress(*DAMAGE):
+        for build in data.get("builds", []):
+            build["programs_only"] = build["origin"] != "conda-forge"
         for entry in data.get("gates", []):
             entry["counters"] = entry.get("counters") or {}
             for counts in entry.get("counts", []):

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ..builds.build import Build
-from ..builds.keep import is_same, kept
+from ..builds.build import Build, cached
+from ..builds.keep import is_same
 from ..record.build import BuildInfo
 from ..system.cache import Cache
 
@@ -30,7 +30,7 @@ def implied_reference(cache: Cache, stored: BuildInfo, subject: BuildInfo) -> Im
             gap=f"{unchecked}: the baselines are from {stored}, which was not built like this one; "
             "record them from your base commit, or give --pgaio-reference"
         )
-    if build := kept(cache, stored):
+    if build := cached(cache, stored.cache_name):
         changes = {"digest": build.info.digest, "name": "baseline build"}
         return Implied(Build(build.bindir, stored.model_copy(update=changes)))
     if stored.origin == "conda-forge":

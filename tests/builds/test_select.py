@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 from pytest_pgaio.builds.build import files_digest, programs_digest
-from pytest_pgaio.builds.keep import is_same, keep, kept
+from pytest_pgaio.builds.keep import is_same, keep
 from pytest_pgaio.builds.select import choose_builds, short_name
+from pytest_pgaio.record.build import BuildInfo
+from pytest_pgaio.record.upgrade import upgrade_baselines
 from pytest_pgaio.system.cache import Cache
 
 
@@ -37,8 +39,9 @@ def test_share_is_in_the_digest_and_builds_named_without_it_are_found(stock, scr
     monkeypatch.setenv("PGAIO_CACHE", str(scratch / "cache"))
     with closing(Cache(print)) as cache:
         first = keep(cache, prefix / "bin")
-        stored = first.info.model_copy(update={"digest": programs_digest(prefix / "bin")})
-        assert kept(cache, stored).bindir == first.bindir
+        build = first.info.model_dump() | {"digest": programs_digest(prefix / "bin")}
+        (upgraded,) = upgrade_baselines({"format": 2, "builds": [build]})["builds"]
+        stored = BuildInfo(**upgraded)
         assert is_same(cache, stored, first.info)
 
         (prefix / "share" / "extension" / "new.control").write_text("")
