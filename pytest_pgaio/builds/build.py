@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -28,6 +28,8 @@ class Build:
     info: BuildInfo
     tree: Tree | None = None
     """Its source, if it was compiled for this run."""
+    options_off: Mapping[str, str] = field(default_factory=dict)
+    """If so, the type of each meson option that would have compiled more of it."""
 
     @cached_property
     def paths(self) -> dict[str, str]:
@@ -89,7 +91,7 @@ def identify(bindir: Path, oldest: int = OLDEST_REFERENCE) -> BuildInfo:
 
 
 def programs_digest(bindir: Path) -> str:
-    """The programs and libraries alone. Baselines of formats 1 and 2 name builds by this."""
+    """The programs and libraries alone."""
     paths = pg_config(bindir)
     libraries = sorted(Path(paths["PKGLIBDIR"]).glob("*.so")) + libpq(paths)
     return digest_of([*(bindir / name for name in PROGRAMS), *libraries])

@@ -38,6 +38,18 @@ def check_meson(given: Mapping[str, str], trees: Iterable[Tree]) -> None:
             raise unknown("meson option", name, known)
 
 
+def options_off(tree: Tree, given: Mapping[str, str]) -> dict[str, str]:
+    values = {"liburing": "enabled", **given}
+    unset = values.get("auto_features", "disabled")
+    return {
+        name: kind
+        for name, kind in offered(tree).items()
+        if kind in ("feature", "boolean") or name == "ssl"
+        if values.get(name, "false" if kind == "boolean" else unset)
+        in ("disabled", "false", "none")
+    }
+
+
 def setup_arguments(tree: Tree, given: Mapping[str, str]) -> list[str]:
     known = offered(tree)
     taken = {name: given[name] for name in given if name in known or _OF_MESON_ITSELF.match(name)}

@@ -18,7 +18,7 @@ from ..system.process import environment, run
 from .build import Build, cached, digest_of
 from .checkout import Checkout
 from .keep import keep
-from .meson import MESON_OPTIONS, PREFIX, setup_arguments
+from .meson import MESON_OPTIONS, PREFIX, options_off, setup_arguments
 from .trees import Tree, committed_tree, working_tree
 
 LINE_TABLES = "-g1"
@@ -52,7 +52,8 @@ def build_tree(cache: Cache, tree: Tree, meson: Mapping[str, str]) -> Build:
             _configure(cache, area, lock, setup_arguments(tree, meson))
             build = _compile(cache, area, lock)
         known.write_text(build.info.cache_name)
-    return replace(build.with_info(origin="source", **tree.facts), tree=tree)
+    build = build.with_info(origin="source", **tree.facts)
+    return replace(build, tree=tree, options_off=options_off(tree, meson))
 
 
 def toolchain(meson: Mapping[str, str] | None = None) -> str:

@@ -1,44 +1,30 @@
-"""What binutils say about a server's programs: their symbols, line tables and machine code."""
+"""What a server's programs hold: their symbols, data, pointers and lines."""
 
-import filecmp
 import re
+import struct
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from functools import cache, cached_property
-from itertools import pairwise
-from pathlib import Path, PurePath
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
+from io import BytesIO
+from pathlib import Path
 from typing import NamedTuple
 
-from ..builds.build import Build, digest_of
+from elftools.common.exceptions import ELFError
+from elftools.elf.constants import SH_FLAGS
+from elftools.elf.elffile import ELFFile
+from elftools.elf.relocation import RelrRelocationSection
+
 from ..builds.conda import tool
 from ..probes.callgrind.reader import source_name
 from ..system.cache import Cache
+from ..system.errors import PgaioError
 from ..system.process import run
 
-_SYMBOL = re.compile(r": (\w+) +(\w+) (FUNC|FILE) +(\w+) +\w+ +(?:ABS|\d+) (\S+)")
-_HEADING = re.compile(r"\n*(?:CU: )?((?:.*/)?([^/\n]*)):\n")
-_LINE_ROW = re.compile(r"^(\S+) +(\d+|-) +(0x\w+)", re.MULTILINE)
-_SOURCE_PATH = re.compile(r"(?:src/(?:backend|include|common|port|pl|timezone)|contrib)/.*")
-_INCIDENTAL = (
-    # Where data lies. What has no symbol, such as a string, goes by its distance from one.
-    (re.compile(r"0x\w+\(%rip\)"), ""),
-    (re.compile(r" # <[^>+]*\+0x\w+>"), ""),
-    # The numbers that the compiler appends to names, and places in code for errors.
-    (re.compile(r"\.\d+(?=[>.+])"), ""),
-    (re.compile(r"\.cold\+0x\w+"), ".cold"),
-    # Padding.
-    (re.compile(r"\n\t(?:nop|xchg   %ax,%ax|cs nop|data16|int3).*"), ""),
-    # Line numbers in error reports, and those that a wait for a spinlock keeps on the stack.
-    (re.compile(r"(<__func__>\n(?:.*\n){0,3}?)(?:\tmovl   \$0x\w+,.*\n)+"), r"\1"),
-    (
-        re.compile(
-            r"mov    \$0x\w+,%e(?:si|dx)(?=\n(?:.*\n){0,5}?.*"
-            r"<(?:errfinish|errsave_finish|ExceptionalCondition|__func__|s_lock))"
-        ),
-        "",
-    ),
-)
+Line = tuple[str, int]
+"""A source file's path, as the compiler saw it, and a line in it."""
+_OBJECT, _FUNCTION, _FILE = 1, 2, 4
+_LOCATION = re.compile(r"\n(.*):([1-9]\d*)")
 
 
 class Symbol(NamedTuple):
@@ -46,7 +32,13 @@ class Symbol(NamedTuple):
     size: int
     name: str
     file: str
-    """The last name of its file, which only a static function has."""
+    """The last name of its file, which only a static symbol has."""
+    is_code: bool
+
+    @property
+    def for_errors(self) -> bool:
+        """gcc moves what is unlikely to run out of its function."""
+        return ".cold" in self.name
 
 
 class Program:
@@ -55,132 +47,137 @@ class Program:
     def __init__(self, cache: Cache, path: Path) -> None:
         self.path = path
         self._cache = cache
-
-    @cached_property
-    def stripped(self) -> bool:
-        return ".symtab" not in self._ask("readelf", "--wide", "--section-headers")
+        self.data = path.read_bytes()
+        try:
+            self._elf = ELFFile(BytesIO(self.data))
+            sections = list(self._elf.iter_sections())
+        except ELFError as error:
+            raise PgaioError(f"cannot read {path}: {error}") from None
+        if self._elf.elfclass != 64 or not self._elf.little_endian:
+            raise PgaioError(f"{path} is not a little-endian program of 64 bits")
+        self._sections = {section.name: section for section in sections}
+        self._mapped = sorted(
+            (s["sh_addr"], s["sh_size"], s["sh_offset"], s.name)
+            for s in sections
+            if s["sh_flags"] & SH_FLAGS.SHF_ALLOC and not s["sh_flags"] & SH_FLAGS.SHF_TLS
+        )
+        self.ends = [start + size for start, size, _, _ in self._mapped]
+        self.end = max(self.ends)
+        self.machine: str = self._elf["e_machine"]
+        self.is_fixed: bool = self._elf["e_type"] == "ET_EXEC"
+        """Not position-independent, so that an address looks like any number."""
+        self.stripped = ".symtab" not in self._sections
 
     @cached_property
     def symbols(self) -> list[Symbol]:
-        """Its functions, in the order of their addresses."""
-        found, file = set(), ""
-        table = self._ask("readelf", "--wide", "--symbols").rpartition("Symbol table")[2]
-        for address, size, kind, binding, name in _SYMBOL.findall(table):
-            if kind == "FILE":
-                file = name
-            else:
-                known = file if binding == "LOCAL" else ""
-                found.add(Symbol(int(address, 16), int(size, 0), name, known))
+        """Its functions and variables, in the order of their addresses."""
+        found, file = [], ""
+        for name, kind, address, size in self._table(".symtab", ".strtab"):
+            if kind & 15 == _FILE:
+                file = name.rpartition("/")[2]
+            elif kind & 15 in (_OBJECT, _FUNCTION) and address and size:
+                own = "" if kind >> 4 else file
+                found.append(Symbol(address, size, name, own, kind & 15 == _FUNCTION))
         return sorted(found)
 
-    def lines_with_code(self, files: Collection[str]) -> dict[tuple[str, int], list[int]]:
-        """For each such line of `files`, where its code starts, without its code for errors."""
-        starts = [symbol.address for symbol in self.symbols]
-        lines: dict[tuple[str, int], list[int]] = {}
-        for file, line, address in self._line_entries(files):
-            owner = self.symbols[bisect_right(starts, address) - 1]
-            if owner.address <= address < owner.address + owner.size:
-                addresses = lines.setdefault((file, line), [])
-                if ".cold" not in owner.name:
-                    addresses.append(address)
-        return lines
+    @cached_property
+    def units(self) -> set[str]:
+        """The last names of the files that it was compiled from."""
+        rows = self._table(".symtab", ".strtab")
+        return {name.rpartition("/")[2] for name, kind, *_ in rows if kind & 15 == _FILE}
+
+    @cached_property
+    def functions(self) -> list[Symbol]:
+        """One name for each, without the few that start and end a program."""
+        start, size = self.bounds_of(".text")
+        code = (s for s in reversed(self.symbols) if s.is_code and 0 <= s.address - start < size)
+        return sorted({symbol.address: symbol for symbol in code}.values())
 
     def entries(self, functions: Collection[str]) -> dict[str, list[int]]:
         """The compiler may have made several copies of a function."""
         found = defaultdict(list)
         for symbol in self.symbols:
-            if (name := source_name(symbol.name)) in functions and ".cold" not in symbol.name:
-                found[name].append(symbol.address)
+            if symbol.is_code and not symbol.for_errors and source_name(symbol.name) in functions:
+                found[source_name(symbol.name)].append(symbol.address)
         return found
 
-    def machine_code(self) -> dict[str, str]:
-        """A digest of each function, which does not depend on where anything lies."""
+    def bounds_of(self, section: str) -> tuple[int, int]:
+        """Its address and size."""
+        return self._sections[section]["sh_addr"], self._sections[section]["sh_size"]
 
-        def make(entry: Path) -> None:
-            rows = [f"{name} {digest}\n" for name, digest in self._disassembled().items()]
-            (entry / "functions").write_text("".join(rows))
-
-        name = f"machine-code-{digest_of([self.path, Path(__file__)])}"
-        text = (self._cache.get("counts", name, make) / "functions").read_text()
-        return dict(row.split() for row in text.splitlines())
-
-    def files_of(self, functions: Collection[str]) -> dict[str, str]:
-        """Each function's source file. Without line tables, a static neighbour gives its name."""
-        places: dict[str, Symbol] = {}
-        nearest = ""
-        for symbol in self.symbols:
-            nearest = symbol.file or nearest
-            name = source_name(symbol.name)
-            if name in functions and name not in places:
-                places[name] = symbol._replace(file=nearest)
-        addresses = "".join(f"{symbol.address:x}\n" for symbol in places.values())
-        command = ("--addresses", "--inlines", "--exe")
-        answers = re.split(r"(?m)^0x\w+$", self._ask("addr2line", *command, stdin=addresses))[1:]
-        files = {}
-        for (name, symbol), answer in zip(places.items(), answers, strict=True):
-            outermost = answer.strip().splitlines()[-1].rpartition(":")[0]
-            path = _SOURCE_PATH.search(outermost)
-            files[name] = path[0] if path else self._whole_paths.get(symbol.file, symbol.file)
-        return files
+    def with_only(self, functions: Iterable[Symbol]) -> bytearray:
+        """Its file, with zeros for all other code."""
+        start, size = self.bounds_of(".text")
+        offset, data = self._sections[".text"]["sh_offset"], bytearray(self.data)
+        data[offset : offset + size] = bytes(size)
+        for symbol in functions:
+            first = offset + symbol.address - start
+            data[first : first + symbol.size] = self.data[first : first + symbol.size]
+        return data
 
     @cached_property
-    def _whole_paths(self) -> dict[str, str]:
-        """By last name, from the `__FILE__` of error reports."""
-        found = re.findall(rb"src/backend/[\w/]+\.c(?=\0)", self.path.read_bytes())
-        return {PurePath(path).name: path for path in map(bytes.decode, found)}
+    def pointers(self) -> dict[int, int | str]:
+        """What the loader writes at each address: another address, or that of a name."""
+        names = [name for name, *_ in self._table(".dynsym", ".dynstr")]
+        found: dict[int, int | str] = {}
+        for section in self._sections.values():
+            if isinstance(section, RelrRelocationSection):
+                for at in (entry["r_offset"] for entry in section.iter_relocations()):
+                    found[at] = int.from_bytes(self.read(at, 8), "little")
+            elif section.name in (".rela.dyn", ".rela.plt"):
+                for at, _, symbol, addend in struct.iter_unpack("<QIIq", section.data()):
+                    found[at] = f"{names[symbol]}+{addend}" if symbol else addend
+        return found
 
-    def _line_entries(self, files: Collection[str]) -> Iterator[tuple[str, int, int]]:
-        """Of several entries for one address, valgrind takes the last, and so do we."""
+    def around(self, address: int) -> list[Symbol]:
+        """The last symbol that starts at or before an address, and the next."""
+        place = bisect_right(self._starts, address)
+        return self.symbols[max(place - 1, 0) : place + 1]
 
-        @cache
-        def file_at(path: str) -> str | None:
-            return next((file for file in files if f"/{path}".endswith(f"/{file}")), None)
+    def symbol_at(self, address: int) -> Symbol | None:
+        near = self.around(address)
+        return near[0] if near and 0 <= address - near[0].address < near[0].size else None
 
-        # Each block has rows of one file, under its path unless that was given before.
-        blocks = self._ask("readelf", "--wide", "--debug-dump=decodedline").split("\n\n")
-        paths: dict[str, str] = {}
-        for block, following in pairwise([*blocks, ""]):
-            if heading := _HEADING.match(block):
-                paths[heading[2]] = heading[1]
-            first = _LINE_ROW.search(block)
-            if first and (file := file_at(paths.get(first[1], ""))):
-                rows = _LINE_ROW.findall(block)
-                rows.append(then.groups() if (then := _LINE_ROW.search(following)) else rows[-1])
-                for (_, line, address), (_, _, end) in pairwise(rows):
-                    if line != "-" and end != address:
-                        yield file, int(line), int(address, 16)
+    def section_at(self, address: int) -> str:
+        start, size, _, name = self._mapped[bisect_right(self._mapped, (address + 1,)) - 1]
+        return str(name) if start <= address <= start + size else ""
 
-    def _disassembled(self) -> dict[str, str]:
-        text = self._ask("objdump", "-d", "-j", ".text", "--no-show-raw-insn", "--no-addresses")
-        bodies = defaultdict(list)
-        for pattern, replacement in _INCIDENTAL:
-            text = pattern.sub(replacement, text)
-        for part in text.split("\n\n<")[1:]:
-            symbol, _, body = part.partition(">:")
-            if not symbol.endswith(".cold"):
-                bodies[source_name(symbol)].append(body)
-        return {name: digest_of(sorted(parts)) for name, parts in bodies.items()}
+    def offset_of(self, address: int) -> int:
+        """In its file; the file's end for an address that the file does not fill."""
+        start, length, offset, name = self._mapped[bisect_right(self._mapped, (address + 1,)) - 1]
+        is_filled = name != ".bss" and start <= address < start + length
+        return int(offset + address - start) if is_filled else len(self.data)
 
-    def _ask(self, name: str, *arguments: str, stdin: str = "") -> str:
+    def read(self, address: int, size: int) -> bytes:
+        first = self.offset_of(address)
+        return self.data[first : first + size]
+
+    def lines_at(self, addresses: Iterable[int]) -> list[tuple[Line, ...]]:
+        """For each address its own line, and then those that it was inlined into."""
+        if not (asked := "".join(f"{address:x}\n" for address in addresses)):
+            return []
+        text = self.ask("addr2line", "--addresses", "--inlines", "--exe", self.path, stdin=asked)
+        answers = re.split(r"\n0x\w+(?=\n)", f"\n{text}")[1:]
+        chains = {
+            answer: tuple((path, int(line)) for path, line in _LOCATION.findall(answer))
+            for answer in set(answers)
+        }
+        return [chains[answer] for answer in answers]
+
+    def ask(self, name: str, *arguments: str | Path, stdin: str = "") -> str:
+        """Run one of binutils."""
         program = tool(self._cache, name, within="binutils")
-        return run([program, *arguments, self.path], stdin=stdin, timeout=600)
+        return run([program, *arguments], stdin=stdin, timeout=600)
 
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [symbol.address for symbol in self.symbols]
 
-def differing_programs(
-    cache: Cache, subject: Build, reference: Build
-) -> list[tuple[Program, Program | None]]:
-    """The subject's programs that are new or have other bytes, each with the reference's."""
-    before = _programs(reference)
-    pairs: list[tuple[Program, Program | None]] = []
-    for name, path in _programs(subject).items():
-        if name not in before:
-            pairs.append((Program(cache, path), None))
-        elif not filecmp.cmp(path, before[name], shallow=False):
-            pairs.append((Program(cache, path), Program(cache, before[name])))
-    return pairs
-
-
-def _programs(build: Build) -> dict[str, Path]:
-    paths = [build.bindir / "postgres", *sorted(Path(build.paths["PKGLIBDIR"]).glob("*.so"))]
-    # The folder of the modules may hold other people's libraries too.
-    return {path.name: path for path in paths if not re.match("lib(?!pqwalreceiver)", path.name)}
+    def _table(self, symbols: str, strings: str) -> Iterator[tuple[str, int, int, int]]:
+        """pyelftools would take a second over the server's symbols."""
+        if symbols not in self._sections:
+            return
+        names = self._sections[strings].data().decode("latin-1")
+        rows = struct.iter_unpack("<IBBHQQ", self._sections[symbols].data())
+        for name, kind, _, section, address, size in rows:
+            yield names[name : names.index("\0", name)], kind, address if section else 0, size

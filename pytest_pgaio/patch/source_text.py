@@ -15,9 +15,15 @@ _ERROR_REPORT = re.compile(
 )
 
 
+def _blanked(found: re.Match[str]) -> str:
+    return ("" if found[0][0] == "/" else "0") + "\n" * found[0].count("\n")
+
+
 class SourceText:
     def __init__(self, lines: Sequence[str]) -> None:
-        self._code = _NOT_CODE.sub(lambda found: "\n" * found[0].count("\n"), "\n".join(lines))
+        self._code = _NOT_CODE.sub(_blanked, "\n".join(lines))
+        self.code = self._code.split("\n")
+        """Its lines without comments, and with a 0 for each string."""
         self._line_ends = [found.start() for found in re.finditer("\n", self._code)]
         self.functions = {
             line: found[1]

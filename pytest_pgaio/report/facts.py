@@ -6,6 +6,7 @@ from ..record.gate import GateRecord
 from ..record.patch import Series
 from ..record.run_record import RunRecord
 from ..verdict import wording
+from .patch import not_compiled
 
 MOST_NAMED = 12
 _BOUNDS = {
@@ -59,6 +60,7 @@ def warnings(run: RunRecord) -> list[str]:
 def not_checked(run: RunRecord, most_named: int = MOST_NAMED) -> list[str]:
     lines = _unavailable(run)
     lines += [f"{what}: {cause}" for what, cause in run.left_out.items()]
+    lines += not_compiled(run.patch) if run.patch else []
     causes = [(gate.name, cause) for gate in run.gates if (cause := _undecided(run, gate))]
     lines += grouped(causes, most_named)
     if not (run.references or run.updating or run.servers or run.absolute):

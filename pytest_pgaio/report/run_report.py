@@ -22,6 +22,7 @@ from .document import (
     Style,
     Table,
 )
+from .patch import patch_sentence
 
 ALIKE = 5
 """So many failures are described beside the one whose cause they share."""
@@ -32,6 +33,7 @@ _MARKS: dict[str, tuple[str, Style]] = {
     "removed": ("-", "faint"),
     "ran": ("+", "good"),
     "not run": ("+", "bad"),
+    "not compiled": ("+", "warning"),
 }
 
 
@@ -124,7 +126,7 @@ def _figures(gate: GateRecord) -> Document:
 
 def patch_blocks(patch: Patch) -> Iterator[Block]:
     yield Heading("The patch")
-    yield Paragraph(verdict.patch_sentence(patch))
+    yield Paragraph(patch_sentence(patch))
     rows = [Row([one.function, one.file, f"{one.lines or ''}"]) for one in patch.not_run]
     yield Table(["not run", "file", "lines"], rows)
     for file, lines in patch.diff.items():

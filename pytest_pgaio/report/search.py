@@ -7,8 +7,8 @@ from ..record.search import Found, Search
 from ..verdict import wording
 from .document import Block, Code, Details, Document, Heading, Items, Paragraph, Style
 from .facts import counted
+from .patch import patch_sentence
 from .run_report import patch_blocks
-from .verdict import patch_sentence
 
 _TITLES = {
     "crash": "A crash or an error",

@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 
 from ..record.gate import Finding
-from ..record.patch import Patch
 from ..record.run_record import RunRecord
 from ..verdict import wording
 from ..verdict.policy import conclude
 from . import facts
 from .document import Code, Document, Items, Paragraph, Style
+from .patch import patch_sentence, patch_steps
 
 ORDER = ("fail", "error", "inconclusive", "pass", "skipped")
 STYLES: dict[str, Style] = {"fail": "bad", "error": "bad", "inconclusive": "warning"}
-MOST_FUNCTIONS = 3
 
 _CAUSES = {
     "failed": "FAIL: {gates} failed",
@@ -22,6 +21,8 @@ _CAUSES = {
     "nothing decided": "UNDECIDED: no gate was decided",
     "no reference": "UNDECIDED: the reference build was not measured",
     "blocking gaps": "UNDECIDED: a comparison was not made for {gates}",
+    "same code": "UNDECIDED: both sides have the same code, so no patch was judged",
+    "patch unknown": "UNDECIDED: what the patch changes is unknown",
     "patch not run": "UNDECIDED: no gate ran the storage code that the patch changes",
     "nothing timed": "UNDECIDED: no timed gate was judged",
     "over bound": "UNDECIDED: inconclusive and over the bound: {gates}",
@@ -53,23 +54,6 @@ def after_verdict(run: RunRecord, most_named: int = facts.MOST_NAMED) -> Documen
     if commands := facts.recording_commands(run):
         blocks += [Paragraph("Record the missing baselines with:"), Code("\n".join(commands))]
     return blocks
-
-
-def patch_sentence(patch: Patch) -> str:
-    if patch.unknown:
-        return f"which changed code ran cannot be known: {patch.unknown}"
-    if not patch.changed:
-        return "no storage code changed"
-    text = f"ran {patch.ran:,} of {patch.changed:,} changed {patch.unit}"
-    if not patch.storage_changed:
-        return f"no storage code changed; {text}"
-    names = [
-        f"{part.function or part.file} ({part.lines:,})" if part.lines else part.function
-        for part in patch.not_run
-    ]
-    if len(names) > MOST_FUNCTIONS:
-        names[MOST_FUNCTIONS:] = ["..."]
-    return f"{text}; not run: {', '.join(names)}" if names else text
 
 
 def _news(run: RunRecord) -> Iterator[str]:
@@ -108,11 +92,8 @@ def _needlessly_accepted(run: RunRecord) -> list[str]:
 
 def _next_steps(run: RunRecord) -> list[str]:
     cause = conclude(run).cause
-    if cause == "patch not run":
-        return [
-            "Write a gate of your own whose workload runs the changed code, or let `pgaio search` "
-            "look for a case that does."
-        ]
+    if run.patch and (steps := patch_steps(run.patch, cause)):
+        return steps
     if cause == "blocking gaps":
         gaps = (gap for gate in run.gates for gap in gate.blocking_gaps)
         causes = dict.fromkeys(gap.partition(wording.RECORD_WITH)[0] for gap in gaps)

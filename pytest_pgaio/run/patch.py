@@ -1,10 +1,12 @@
 """What a run of gates makes of its patch: which gates join it, and which go first."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
 from ..patch.changes import Changes
+from ..record.gate_id import for_gate
 from ..workloads.paths import CODE_PATHS
 from .case import GateCase
 from .context import Context
@@ -20,7 +22,18 @@ def changes_of_run(context: Context, root: Path, gates: Collection[str]) -> Chan
     if not (reference or options.reference or options.update_baselines):
         baselines = baselines_of_run(context, root, gates)
         reference = baselines.reference_for(None).build
-    return context.changes_since(reference) if reference else None
+    if not reference:
+        return None
+    changes = context.changes_since(reference)
+    # One folder that is named for both sides is a deliberate test of the machine's noise.
+    folders = options.bindir, Path(options.reference or "").expanduser()
+    is_twin = options.reference and len({f and f.resolve() for f in folders}) == 1
+    return replace(
+        changes,
+        same_code=changes.same_code and bool(context.reference) and not is_twin,
+        unreadable=changes.unreadable
+        and not for_gate(dict.fromkeys(options.without, True), "instructions"),
+    )
 
 
 def joins(plan: Plan, files: Collection[str], usual_method: str) -> bool:

@@ -36,6 +36,8 @@ class Conclusion:
         "nothing decided",
         "no reference",
         "blocking gaps",
+        "same code",
+        "patch unknown",
         "patch not run",
         "nothing timed",
         "over bound",
@@ -137,7 +139,11 @@ def _too_little(run: RunRecord) -> Conclusion | None:
         return Conclusion(EXIT_TOO_LITTLE, "no reference")
     if blocked := tuple(gate.name for gate in run.gates if gate.blocking_gaps):
         return Conclusion(EXIT_TOO_LITTLE, "blocking gaps", blocked)
-    if run.patch and run.patch.storage_changed and not run.patch.storage_ran:
+    if run.patch and run.patch.same_code:
+        return Conclusion(EXIT_TOO_LITTLE, "same code")
+    if run.patch and run.patch.unreadable:
+        return Conclusion(EXIT_TOO_LITTLE, "patch unknown")
+    if run.patch and run.patch.storage_missed:
         return Conclusion(EXIT_TOO_LITTLE, "patch not run")
     # Exact gates are nearly always decided, and must not mask undecided timed ones.
     timed = [gate for gate in run.gates if not gate.exact and not _has_nothing_to_compare(gate)]

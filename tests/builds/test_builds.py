@@ -57,6 +57,7 @@ def tree(tmp_path, stock, never_combining):
         f'from="{stock.bindir.parent}"\n'
         f'[ -e "$MESON_SOURCE_ROOT/regression" ] && from="{never_combining.parent}"\n'
         'mkdir -p "$DESTDIR" && cp -al "$from" "$MESON_INSTALL_DESTDIR_PREFIX"\n'
+        '[ ! -e "$MESON_SOURCE_ROOT/harmless" ] || touch "$MESON_INSTALL_DESTDIR_PREFIX/share/x"\n'
     )
     commit(tree, "Base", unit_c="int main(void) { return 0; }\n")
     return tree
@@ -215,7 +216,8 @@ def test_an_interrupted_build_leaves_no_half_and_the_next_one_works(gates, tree,
         wait_until(held.exists)
         run.kill()
     hold.unlink()
-    assert gates.run(*options).ret == 0
+    result = gates.run(*options)
+    assert (result.ret, "both sides have the same code" in result.text) == (10, True)
     assert gates.verdicts == {"counters[worker-3]": "pass"}
 
 
@@ -333,7 +335,7 @@ def test_with_no_base_the_commit_is_measured_alone(tmp_path, action):
     assert record.gates[0].counted.subject.totals["reads"] > 0
 
 
-@pytest.mark.parametrize(("files", "code"), [({"regression": ""}, 1), ({"notes": ""}, 0)])
+@pytest.mark.parametrize(("files", "code"), [({"regression": ""}, 1), ({"harmless": ""}, 0)])
 def test_the_actions_step_gates_a_shallow_clone(tree, tmp_path, action, files, code):
     git(tree, "switch", "--create", "x$(touch${IFS}owned)<b>")
     commit(tree, "Patch", **files)

@@ -1,5 +1,6 @@
 """The server here is a small C program, laid out as PostgreSQL is, and run under callgrind."""
 
+import os
 import shutil
 import subprocess
 from types import SimpleNamespace
@@ -8,14 +9,17 @@ import pytest
 from helpers import git
 
 from pytest_pgaio.builds.conda import tool
+from pytest_pgaio.patch.changes import Place
 from pytest_pgaio.patch.coverage import Coverage, most_added
-from pytest_pgaio.patch.find import changed_functions, find_changes
-from pytest_pgaio.patch.lines import changed_lines
+from pytest_pgaio.patch.find import ChangedProgram, changes_in, find_changes
+from pytest_pgaio.patch.lines import FileDiff
 from pytest_pgaio.patch.programs import Program
 from pytest_pgaio.patch.source_text import SourceText
 from pytest_pgaio.patch.storage import is_storage
 from pytest_pgaio.probes.callgrind.events import Instructions, Recording
+from pytest_pgaio.probes.callgrind.reader import LineCost
 from pytest_pgaio.record.counts import Counts
+from pytest_pgaio.report.patch import not_compiled, patch_sentence, patch_steps
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 
@@ -25,10 +29,15 @@ OLD = """\
 #define STEP 3
 #define ERROR 21
 #define elog(level, ...) (complain(__VA_ARGS__), errfinish(__FILE__, __LINE__), abort())
+#ifdef __clang__
+#define APART __attribute__((noinline, weak))
+#else
 #define APART __attribute__((noipa))
+#endif
 volatile int total;
 APART void complain(const char *text, int number) { total = number; }
 APART void errfinish(const char *file, int line) { total = line; }
+APART void s_lock(volatile int *lock, const char *file, int line, const char *in) { *lock = line; }
 
 APART void
 spin(int times)
@@ -54,6 +63,47 @@ mdread(int block)
     total -= 2;
 }
 
+int sizes[] = {8, 16, 32, 64};
+const char *names[] = {"main", "fsm"};
+volatile double weight;
+#define WEIGHT 1.5
+#define GREETING "a greeting"
+#define LAST 5
+APART int size_of(int fork) { return sizes[fork]; }
+APART void weigh(void) { weight *= WEIGHT; }
+APART void greet(void) { complain(GREETING, 0); }
+
+APART void
+choose(int fork)
+{
+    switch (fork)
+    {
+        case 0: case LAST: total += 11; break;
+        case 1: total *= 3; break;
+        case 2: total -= 17; break;
+        case 3: total ^= 19; break;
+        case 4: total |= 23; break;
+        case 8: total &= 29; break;
+    }
+}
+
+APART void
+wait_for(int block)
+{
+    if (block > 5)
+    {
+        s_lock(&total, __FILE__, __LINE__, __func__);
+        errfinish(__FILE__, __LINE__);
+    }
+#ifdef USE_LZ4
+    spin(4);
+#elif defined(WIN32)
+    spin(5);
+#else
+    spin(6);
+#endif
+}
+
 APART void
 mdwrite(int block)
 {
@@ -72,17 +122,38 @@ main(int count, char **words)
 """
 
 
-@pytest.fixture
-def patched(tmp_path, cache):
-    """Compiles the program before and after some replacements."""
+COMPILERS = {
+    "gcc": ["gcc"],
+    "clang": ["clang"],
+    "fixed": ["gcc", "-fno-pie", "-no-pie"],
+    "module": ["gcc", "-fPIC", "-shared"],
+    "aarch64": ["aarch64-linux-gnu-gcc"],
+}
+EVERY_COMPILER = pytest.mark.parametrize("compiler", COMPILERS)
 
-    def compile_program(name, text):
+
+@pytest.fixture
+def compiler():
+    return "gcc"
+
+
+@pytest.fixture
+def patched(tmp_path, cache, compiler, monkeypatch):
+    """Compiles the program before and after some replacements."""
+    command = COMPILERS[compiler]
+    if not shutil.which(command[0]):
+        pytest.skip(f"needs {command[0]}")
+    if compiler == "aarch64":  # These are the usual ones on such a machine.
+        for name in ("objdump", "addr2line"):
+            (tmp_path / name).symlink_to(shutil.which(f"aarch64-linux-gnu-{name}"))
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
+    def compile_program(name, text, flags):
         (tmp_path / FILE).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / FILE).write_text(text)
         (tmp_path / name).mkdir()
-        subprocess.run(
-            ["gcc", "-O2", "-g1", "-o", f"{name}/server", FILE], cwd=tmp_path, check=True
-        )
+        words = [*command, "-O2", "-o", f"{name}/server", FILE, *flags]
+        subprocess.run(words, cwd=tmp_path, check=True)
         git(tmp_path, "add", FILE)
         return git(tmp_path, "write-tree"), Program(cache, tmp_path / name / "server")
 
@@ -94,15 +165,19 @@ def patched(tmp_path, cache):
         Instructions().add(Recording({"": out.read_text()}), counts)
         return [out.read_text()], counts
 
-    def make(*replacements):
+    def make(*replacements, flags=("-g1",)):
         git(tmp_path, "init")
         text = OLD
         for before, after in replacements:
+            assert before in text
             text = text.replace(before, after)
-        (old_tree, old), (new_tree, new) = map(compile_program, ("old", "new"), (OLD, text))
+        old_tree, old = compile_program("old", OLD, flags)
+        new_tree, new = compile_program("new", text, flags)
         diff = git(tmp_path, "diff-tree", "-U999", old_tree, new_tree).partition("\n@@")[2]
-        lines = changed_lines({FILE: diff.split("\n")[1:]}, [(new, old)])
-        functions = changed_functions([(new, old)])
+        programs = [ChangedProgram(cache, new, old)]
+        diffs = {FILE: FileDiff([row or " " for row in diff.split("\n")[1:]])}
+        lines = changes_in(programs, diffs, {"lz4": "feature"})
+        functions = changes_in(programs, {}, {})
         return SimpleNamespace(old=old, new=new, lines=lines, functions=functions, count=count)
 
     return make
@@ -149,10 +224,95 @@ def test_each_place_has_the_addresses_of_instructions_in_its_code(patched):
             assert all(name == "server" and f" {at:x}:\t" in code for name, at in addresses)
 
 
-def test_a_changed_macro_has_no_line_and_shows_in_the_function_that_uses_it(patched):
-    made = patched(("STEP 3", "STEP 4\n\n"))
-    assert not made.lines.places
-    assert [place.function for place in made.functions.places] == ["spin"]
+SHIFT = (
+    "volatile int total;",
+    '\n\n\nint more[99] = {1};\nconst char *added(void) { return "all that follows moves"; }\n'
+    "volatile int total;",
+)
+
+
+def named(changes):
+    return {(place.function, bool(place.line)) for place in changes.places}
+
+
+@EVERY_COMPILER
+def test_every_compiler_gives_the_same_lines_and_nothing_that_only_moved(patched):
+    made = patched(SHIFT, *BOTH)
+    rows = {row.text.strip() for row in made.lines.diff[FILE] if row.state == "not run"}
+    assert rows - {SHIFT[1].split("\n")[4]} == {"total ^= 5;", "total *= block + 7;"}
+    assert named(made.lines) == {("added", True), ("inlined", True), ("mdwrite", True)}
+    assert {place.function for place in made.functions.places} == {"added", "mdread", "mdwrite"}
+    assert made.functions.files == {FILE}
+    assert (made.lines.complete, made.functions.complete) == (True, True)
+
+
+@EVERY_COMPILER
+@pytest.mark.parametrize("shift", [[], [SHIFT]], ids=["in place", "moved"])
+def test_macros_and_tables_are_accounted_for_beside_a_changed_line(patched, shift):
+    macros = ("STEP 3", "STEP 4"), ("WEIGHT 1.5", "WEIGHT 2.5"), ("a greeting", "a farewell")
+    made = patched(
+        *shift, BOTH[1], *macros, ("LAST 5", "LAST 6"), ("32, 64", "32, 65"), ("fsm", "vm_")
+    )
+    others = {function for function, is_line in named(made.lines) if not is_line}
+    assert others == {"spin", "weigh", "greet", "choose", "size_of"}
+    assert made.lines.data == ["names", "sizes"]
+    assert not made.lines.complete
+
+
+def test_the_verdict_counts_other_functions_and_data_apart_from_lines(patched):
+    made = patched(BOTH[1], ("STEP 3", "STEP 4"), ("32, 64", "32, 65"))
+    patch = ran(made.lines, *made.count(made.new))
+    assert patch_sentence(patch) == (
+        "ran 0 of 1 changed lines and 1 of 2 other changed functions; "
+        "not run: mdwrite (1), size_of; changed data: sizes"
+    )
+    assert patch.storage_missed
+    assert patch.joined(ran(made.lines, *made.count(made.new, "write"))).functions_ran == 1
+
+
+@EVERY_COMPILER
+def test_builds_that_differ_only_in_comments_have_the_same_code(patched):
+    made = patched(("volatile int total;", "/*\n * Why.\n */\nvolatile int total;"))
+    assert (made.lines.same_code, made.lines.places) == (True, frozenset())
+
+
+@EVERY_COMPILER
+def test_another_message_is_other_code_but_nothing_to_run(patched):
+    made = patched(("bad block", "wrong block"))
+    assert (made.lines.same_code, made.lines.places) == (False, frozenset())
+
+
+def test_a_line_that_only_calls_an_inline_function_is_seen_to_run(patched):
+    made = patched(("    total /= block;", "    total /= block;\n    inlined();"))
+    assert named(made.lines) == {("mdwrite", True)}
+    runs = (ran(made.lines, *made.count(made.new, *words)) for words in ([], ["write"]))
+    assert [patch.ran for patch in runs] == [0, 1]
+
+
+def test_without_line_tables_a_function_has_its_own_file_or_none(patched, tmp_path):
+    others = {
+        "before.c": "static void early(void) {}\nvoid *first = early;\n",
+        "after.c": "static void late(void) {}\nvoid *last = late;\n",
+    }
+    for name, text in others.items():
+        (tmp_path / name).write_text(text)
+    made = patched(BOTH[1], ("spin(6)", "spin(7)"), flags=[*others])
+    files = {place.function: place.file for place in made.functions.places}
+    assert files == {"mdwrite": "", "wait_for": FILE}
+
+
+def test_code_that_was_not_compiled_is_named_with_its_option(patched):
+    made = patched(
+        ("spin(4)", "spin(40)"), ("spin(5)", "spin(50)"), ("total ^= 1;", "total ^= 1; /* x */")
+    )
+    patch = Coverage(made.lines)
+    patch.add({})
+    assert not_compiled(patch.patch()) == [
+        "changed lines that were not compiled, in md.c (1): they need the meson option lz4=enabled",
+        "changed lines that were not compiled, in md.c (1): they need defined(WIN32)",
+    ]
+    assert "--meson lz4=enabled" in patch_steps(patch.patch(), "same code")[0]
+    assert made.lines.same_code
 
 
 def test_the_next_line_stands_for_removed_code(patched):
@@ -172,6 +332,24 @@ def test_the_line_that_added_most_is_not_one_whose_calls_were_made_before(patche
     assert most_added(costs, after, after) == ""
 
 
+def test_a_line_that_only_runs_more_often_is_not_blamed():
+    def counts(times, each):
+        return Counts(
+            totals={"instructions": 1000 + times * each},
+            parts={"instructions": {"scan": 1000, "prune": times * each}},
+            calls={"scan prune": times},
+            within={"instructions": {"scan prune": times * each}},
+        )
+
+    def blamed(times, each, own):
+        costs = {Place("pruneheap.c", "prune", 390): LineCost(own)}
+        return most_added(costs, counts(10, 100), counts(times, each))
+
+    assert blamed(times=30, each=100, own=2500) == ""
+    assert blamed(times=10, each=300, own=2000) == "pruneheap.c:390"
+    assert blamed(times=10, each=300, own=300) == ""
+
+
 @pytest.mark.parametrize("unit", ["lines", "functions"])
 def test_shards_together_ran_what_any_of_them_did(patched, unit):
     made = patched(*BOTH)
@@ -183,17 +361,26 @@ def test_shards_together_ran_what_any_of_them_did(patched, unit):
     assert "not run" not in [row.state for row in some.joined(every).diff.get(FILE, [])]
 
 
-def test_nothing_is_known_of_a_stripped_build_or_of_another_major_version(patched, cache, stock):
+def test_a_stripped_build_is_at_fault_unless_it_is_another_release(patched, cache, stock):
     made = patched(*BOTH)
 
     def build(program, version="18.6"):
-        folder, info = program.path.parent, stock.info.model_copy(update={"version": version})
+        folder, facts = (
+            program.path.parent,
+            {"version": version, "digest": program.path.parent.name},
+        )
         shutil.copy(program.path, folder / "postgres")
-        return SimpleNamespace(bindir=folder, info=info, paths={"PKGLIBDIR": folder})
+        info, paths = stock.info.model_copy(update=facts), {"PKGLIBDIR": folder}
+        return SimpleNamespace(bindir=folder, info=info, paths=paths, tree=None)
 
-    assert "major" in find_changes(cache, build(made.new), build(made.old, "17.1")).unknown
     subprocess.run(["strip", made.new.path], check=True)
-    assert "stripped" in find_changes(cache, build(made.new), build(made.old)).unknown
+    for version, cause, unreadable in [
+        ("17.1", "major", False),
+        ("18.4", "stripped", False),
+        ("18.6", "stripped", True),
+    ]:
+        changes = find_changes(cache, build(made.new), build(made.old, version))
+        assert (cause in changes.unknown, changes.unreadable) == (True, unreadable)
 
 
 def test_functions_are_named_as_in_the_source():

@@ -1,5 +1,8 @@
 """What a run of gates does with its patch."""
 
+import os
+import shutil
+import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -24,6 +27,19 @@ GIN = ("src/backend/access/gin/*",)
 def test_a_cell_joins_a_run_whose_patch_changes_its_files(sources, method, file, joined):
     plan = SimpleNamespace(workload=SimpleNamespace(sources=sources), setup=Setup(method))
     assert joins(plan, [file], "worker") == joined
+
+
+def test_a_stripped_build_does_not_pass(gates, broken_tid_scans, scratch):
+    prefix = scratch / "stripped"
+    shutil.copytree(broken_tid_scans.parent, prefix, symlinks=True, copy_function=os.link)
+    (prefix / "bin" / "postgres").unlink()
+    subprocess.run(
+        ["strip", "-o", prefix / "bin/postgres", broken_tid_scans / "postgres"], check=True
+    )
+    builds = f"--pgaio-bindir={prefix / 'bin'}", f"--pgaio-reference={gates.bindir}"
+    result = gates.run(*builds, "-k", "counters")
+    assert (result.ret, set(gates.verdicts.values())) == (10, {"pass"})
+    assert "what the patch changes is unknown" in result.text
 
 
 def test_a_run_in_which_no_changed_storage_code_ran_is_not_green(project, broken_tid_scans, stock):

@@ -97,6 +97,20 @@ def line_costs(texts: Iterable[str], files: Collection[str]) -> dict[tuple[str, 
     return dict(lines)
 
 
+def inlined_costs(
+    texts: Iterable[str], functions: Collection[str]
+) -> dict[tuple[str, str, int], LineCost]:
+    """The lines that ran within these functions, by function, the file's last name and line."""
+    lines: dict[tuple[str, str, int], LineCost] = defaultdict(LineCost)
+    for text in (text for text in texts if any(function in text for function in functions)):
+        for path, line, function, callee, _, executed, _ in _entries(text):
+            if executed and function in functions:
+                cost = lines[function, path.rpartition("/")[2], line]
+                cost.own += 0 if callee else executed
+                cost.calls.update({callee: executed} if callee else {})
+    return dict(lines)
+
+
 def mend(text: str) -> str:
     """Correct a file that was written from within a signal handler.
 
