@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import shutil
-import signal
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -14,7 +13,7 @@ from pathlib import Path
 
 from ..system.cache import Cache
 from ..system.errors import PgaioError, tail
-from ..system.process import environment, run
+from ..system.process import environment, run, started
 from .build import Build, cached, digest_of
 from .checkout import Checkout
 from .keep import keep
@@ -98,28 +97,20 @@ def _compile(cache: Cache, area: Path, lock: int) -> Build:
 
 def _step(cache: Cache, area: Path, lock: int, command: Sequence[str]) -> None:
     log = area / "build.log"
-    started = time.monotonic()
-    with log.open("w") as output:
-        # It inherits the lock: if we are killed, no second build starts beside this one.
-        process = subprocess.Popen(
-            command,
-            cwd=area,
-            env=environment() | {"CFLAGS": f"{LINE_TABLES} {os.environ.get('CFLAGS', '')}"},
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            pass_fds=[lock],
-        )
-    try:
+    began = time.monotonic()
+    env = environment() | {"CFLAGS": f"{LINE_TABLES} {os.environ.get('CFLAGS', '')}"}
+    # It inherits the lock: if we are killed, no second build starts beside this one.
+    how = {"cwd": area, "env": env, "stdin": subprocess.DEVNULL, "pass_fds": [lock]}
+    with (
+        log.open("w") as output,
+        started(command, patience=1, stdout=output, stderr=output, **how) as process,
+    ):
         while process.poll() is None:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(20)
             steps = re.findall(r"^\[(\d+/\d+)\]", log.read_text(errors="replace"), re.MULTILINE)
             if steps and process.poll() is None:
-                cache.say(f"compiled {steps[-1]} in {time.monotonic() - started:.0f} s")
-    finally:
-        process.send_signal(signal.SIGINT)
-        process.wait()
+                cache.say(f"compiled {steps[-1]} in {time.monotonic() - began:.0f} s")
     if process.returncode:
         text = log.read_text(errors="replace")
         # The compiler's command line is long and says nothing; other jobs go on after a failure.

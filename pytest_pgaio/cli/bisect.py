@@ -16,8 +16,9 @@ from ..record.run_record import read_record
 from ..system.cache import Cache
 from ..system.errors import PgaioError, tail
 from ..system.process import run as run_program
+from ..system.process import started
 from ..system.workspace import machine_lock
-from .common import say, split_args, suite_command
+from .common import ENDING_SECONDS, say, split_args, suite_command
 
 PAIRS = (60, 240)
 """An unclear step is measured again with more."""
@@ -65,15 +66,18 @@ class Bisection:
         options |= {"max-pairs": pairs, "budget": 10**9, "share": 10}
         workers = GateId.parse(self.gate).setup.partition("-")[2]
         pool = [f"--io-workers={workers}"] if workers else []
-        done = subprocess.run(
+        with started(
             suite_command(options, "--pgaio-builds-only", *pool, *split_args(self.args)),
+            ENDING_SECONDS,
             cwd=record.parent,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
             errors="replace",
-        )
+        ) as process:
+            output, errors = process.communicate()
         if not record.exists():
-            raise PgaioError(f"{self.gate} did not run:\n{tail(done.stderr or done.stdout)}")
+            raise PgaioError(f"{self.gate} did not run:\n{tail(errors or output)}")
         return read_record(record).gates
 
 
@@ -107,7 +111,8 @@ def _bisect(bisection: Bisection, good: str, bad: str) -> int:
     step += [f"--good={good}", "--bad=BISECT_HEAD", f"--gate={bisection.gate}"]
     step += [f"--args={bisection.args}"]
     if clone.git("rev-list", "--count", f"{good}..{bad}") != "1":
-        subprocess.run(["git", "bisect", "run", *step], cwd=clone.path)
+        with started(["git", "bisect", "run", *step], ENDING_SECONDS, cwd=clone.path) as git:
+            git.wait()
         say("")  # git leaves its last line open.
     cleared = clone.git("for-each-ref", "--format=%(objectname)", "refs/bisect/good-*").split()
     suspects = clone.git("rev-list", "refs/bisect/bad", "--not", *cleared).split()

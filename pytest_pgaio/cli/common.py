@@ -15,6 +15,8 @@ from ..system.errors import PgaioError
 from ..system.outputs import abandon
 
 SUITE = (sys.executable, "-m", "pytest", "--pyargs", "pytest_pgaio.suite", "--io-method=all")
+ENDING_SECONDS = 4
+"""What a command of ours that we started gets after a signal, to write its reports."""
 
 
 def suite_command(options: Mapping[str, object], *arguments: str) -> list[str]:

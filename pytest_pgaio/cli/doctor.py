@@ -5,11 +5,17 @@ import math
 import random
 import shutil
 import statistics
+import time
+from bisect import bisect_left
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
-from ..builds.build import OLDEST_SUBJECT, cached, identify
+import psutil
+
+from ..builds.build import OLDEST_SUBJECT, identify, load
 from ..builds.select import installed_bindir
 from ..builds.source import toolchain
 from ..hosts.host import Variant
@@ -17,15 +23,16 @@ from ..hosts.hosts import Hosts
 from ..options.profiles import PROFILES
 from ..options.storage import CLASSES, DiskSpec
 from ..options.table import Options
-from ..options.values import METHODS
+from ..options.values import METHODS, positive
 from ..record.measures import MEASURES, Metric
 from ..run.context import Context
 from ..run.scheduler import RED_PAIRS
 from ..servers.settings import Setup
 from ..system.errors import PgaioError
+from ..system.signals import check_stop, stop_after, stoppable
 from ..system.workspace import filesystem, machine_lock
 from ..verdict.judge import SequentialTest
-from ..verdict.policy import RUN_ALPHA
+from ..verdict.policy import EXIT_TOO_LITTLE, RUN_ALPHA
 from ..workloads.base import Workload
 from ..workloads.scan import Scan
 from ..workloads.tpcb import Tpcb
@@ -34,40 +41,84 @@ from .common import say
 BUILD_BOUND = MEASURES[Metric.TIME].bound
 QUICK_ALPHA = RUN_ALPHA / PROFILES["quick"].gates / 2
 """A build check's share among `quick`'s timed gates."""
+SECONDS = 10
+CLEARING_SECONDS = 2.5
+"""Of the limit, for ending a check that is under way on a busy machine."""
+LEAST_SECONDS = 3
+"""For the checks, however long it took to fetch PostgreSQL."""
+SMALL_MB = 16
+FEWEST_PAIRS, MOST_PAIRS = 4, 20
+
+Checks = dict[str, Callable[[], str]]
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     for name in ("bindir", "datadir", "cgroup"):
         parser.add_argument(f"--{name}", type=Path, metavar="DIR", help=f"as --pgaio-{name}")
-    parser.add_argument("--pairs", type=int, default=20, help="for the noise; 0 leaves it out")
+    parser.add_argument(
+        "--pairs",
+        type=int,
+        help="take the noise from so many pairs of quick's workloads; 0 leaves it out",
+    )
+    parser.add_argument(
+        "--time-limit", metavar="SECONDS", help=f"default: {SECONDS}, or none with --pairs"
+    )
 
 
 def run(given: argparse.Namespace) -> int:
+    limit = positive(given.time_limit, "a time limit") if given.time_limit else None
+    seconds = limit or (math.inf if given.pairs else SECONDS)
+    end = psutil.Process().create_time() + seconds - CLEARING_SECONDS
     context = Context(Options(bindir=given.bindir, datadir=given.datadir), say)
-    with context.stack, machine_lock(say):
+    with stoppable(), context.stack, machine_lock(say, wait=bool(given.pairs)) as has_turn:
         _check("pg_config", _installed)
         if not _check(
             "build",
             lambda: "; ".join([str(context.subject.info), *context.subject.info.warnings()]),
         ):
             return 1
-        hosts = context.hosts
-        for entry in sorted(hosts.cache.folder("builds").glob("*/bindir")):
-            if build := cached(hosts.cache, entry.parent.name):
-                say(f"ok  {'kept build':14} {build.info}")
-        started = [_check(method, partial(_method, hosts, method)) for method in METHODS]
-        _check("cold reads", lambda: _cold(hosts))
-        _check("cgroups", lambda: _cgroups(hosts, given.cgroup))
-        _check("latency", lambda: _latency(hosts))
-        _check("source builds", lambda: toolchain() and "all build tools are here")
-        _check("fio", lambda: shutil.which("fio") or "not on PATH; fetched from conda-forge on use")
-        _check("sysbench", _sysbench)
-        for name, path in (("data disk", hosts.workspace.path.parent), ("cache", hosts.cache.root)):
-            _check(name, partial(_space, path))
-        if given.pairs > 1 and started[0]:
-            _check("noise, scan", lambda: _noise(hosts, Scan(), given.pairs))
-            _check("noise, TPC-B", lambda: _noise(hosts, Tpcb(), given.pairs))
-    return 0 if any(started) else 1
+        end = max(end, time.time() + LEAST_SECONDS)
+        hosts, found = context.hosts, {}
+        timed = _timed_checks(hosts, given, end)
+        checks = _quick_checks(hosts) | (timed if has_turn else {})
+        with stop_after(end - time.time()):
+            for entry in sorted(hosts.cache.folder("builds").glob("*/bindir")):
+                with suppress(OSError, ValueError):
+                    say(f"ok  {'kept build':14} {load(entry.parent).info}")
+            for name, probe in checks.items():
+                found[name] = _check(name, probe)
+        for name in (name for name in checks | timed if name not in found):
+            late = f"the {seconds:g} s are up; --time-limit allows more"
+            say(f"?   {name:14} not checked: {late if name in checks else 'another run is timing'}")
+    if any(found.get(method) for method in METHODS):
+        return 0
+    return 1 if found.keys() >= {*METHODS} else EXIT_TOO_LITTLE
+
+
+def _quick_checks(hosts: Hosts) -> Checks:
+    return {
+        "source builds": lambda: toolchain() and "all build tools are here",
+        "fio": lambda: shutil.which("fio") or "not on PATH; fetched from conda-forge on use",
+        "sysbench": _sysbench,
+        "data disk": partial(_space, hosts.workspace.path.parent),
+        "cache": partial(_space, hosts.cache.root),
+        **{method: partial(_method, hosts, method) for method in METHODS},
+    }
+
+
+def _timed_checks(hosts: Hosts, given: argparse.Namespace, end: float) -> Checks:
+    """They would disturb another run's timing, and it theirs."""
+    checks: Checks = {
+        "cold reads": partial(_cold, hosts),
+        "latency": partial(_latency, hosts),
+        "cgroups": partial(_cgroups, hosts, given.cgroup),
+    }
+    if given.pairs is None:
+        checks["noise, scan"] = partial(_noise, hosts, Scan(megabytes=SMALL_MB), MOST_PAIRS, end)
+    elif given.pairs > 1:
+        checks["noise, scan"] = partial(_noise, hosts, Scan(), given.pairs, end)
+        checks["noise, TPC-B"] = partial(_noise, hosts, Tpcb(), given.pairs, end)
+    return checks
 
 
 def smallest_caught(logs: list[float]) -> float:
@@ -80,16 +131,19 @@ def smallest_caught(logs: list[float]) -> float:
             test.add(factor * math.exp(rng.choice(logs) * rng.choice((-1, 1))), 1)
         return test.outcome == "fail"
 
-    factor = BUILD_BOUND
-    while factor < 100 and sum(caught(factor) for _ in range(100)) < 90:
-        factor *= 1.02
-    return factor
+    def is_enough(factor: float) -> bool:
+        misses = accumulate(not caught(factor) for _ in range(100))
+        return all(missed <= 10 for missed in misses)
+
+    factors = [BUILD_BOUND * 1.02**step for step in range(228)]
+    return factors[bisect_left(factors, True, hi=len(factors) - 1, key=is_enough)]
 
 
 def _check(name: str, probe: Callable[[], str]) -> bool:
     try:
         say(f"ok  {name:14} {probe()}")
     except PgaioError as error:
+        check_stop()
         say(f"NO  {name:14} {error}")
         return False
     return True
@@ -116,7 +170,7 @@ def _variant(hosts: Hosts, workload: Workload, name: str = "sync") -> Variant:
 
 
 def _cold(hosts: Hosts) -> str:
-    hosts.sample(_variant(hosts, Scan(cache="cold")))
+    hosts.sample(_variant(hosts, Scan(cache="cold", megabytes=SMALL_MB)))
     return "the page cache can be dropped (a hypervisor's or a disk's own cache cannot)"
 
 
@@ -143,12 +197,14 @@ def _space(path: Path) -> str:
     return text
 
 
-def _noise(hosts: Hosts, workload: Workload, pairs: int) -> str:
+def _noise(hosts: Hosts, workload: Workload, pairs: int, end: float) -> str:
     twins = [_variant(hosts, workload, name) for name in ("one", "other")]
-    rounds = (hosts.local.sample(twins) for _ in range(pairs))
-    logs = [math.log(one.sample.cost / other.sample.cost) for one, other in rounds]
+    logs: list[float] = []
+    while len(logs) < pairs and (len(logs) < FEWEST_PAIRS or time.time() < end - 1):
+        one, other = hosts.local.sample(twins)
+        logs.append(math.log(one.sample.cost / other.sample.cost))
     typical = math.expm1(statistics.median(map(abs, logs)))
     return (
-        f"two identical servers typically differ by {typical:.0%}; "
+        f"two identical servers typically differ by {typical:.0%} in {len(logs)} pairs; "
         f"quick catches a slowdown of {smallest_caught(logs):.2f}x nine times in ten"
     )

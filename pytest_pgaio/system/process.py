@@ -76,14 +76,17 @@ def run(
 
 
 @contextmanager
-def started(command: Sequence[str | Path], **options: Any) -> Iterator[subprocess.Popen[Any]]:
-    """A program that ends with the block, or at a stop, and takes its children with it."""
-    with subprocess.Popen(command, **options) as process, on_stop(partial(_end, process)):
+def started(
+    command: Sequence[str | Path], patience: float = 1, **options: Any
+) -> Iterator[subprocess.Popen[Any]]:
+    """A program that ends with the block or at a stop, with its children, in `patience` seconds."""
+    with subprocess.Popen(command, **options) as process:
         try:
-            _check_thread()
-            yield process
+            with on_stop(partial(_end, process, patience)):
+                _check_thread()
+                yield process
         finally:
-            _end(process)
+            _end(process, patience)
     _check_thread()
 
 
@@ -93,19 +96,28 @@ def _check_thread() -> None:
         check_stop()
 
 
-def _end(process: subprocess.Popen[Any]) -> None:
-    """Gently at first, so that a compiler or git can remove what it has half written."""
+def _end(process: subprocess.Popen[Any], patience: float) -> None:
+    """Gently at first, so that it can clear up. What has left our session is not its to end."""
     if process.poll() is not None:
         return
+    family = []
     with suppress(psutil.NoSuchProcess):
         family = [top := psutil.Process(process.pid), *top.children(recursive=True)]
-        for how in (signal.SIGTERM, signal.SIGKILL):
-            for member in family:
-                with suppress(psutil.Error):
-                    member.send_signal(how)
-            patience = time.monotonic() + 1
-            while any(map(is_alive, family)) and time.monotonic() < patience:
-                time.sleep(0.01)
+        family = [top, *filter(_is_in_our_session, family[1:])]
+    for how, seconds in ((signal.SIGTERM, patience), (signal.SIGKILL, 0.5)):
+        for member in family:
+            with suppress(psutil.Error):
+                member.send_signal(how)
+        deadline = time.monotonic() + seconds
+        while any(map(is_alive, family)) and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+
+def _is_in_our_session(process: psutil.Process) -> bool:
+    try:
+        return os.getsid(process.pid) == os.getsid(0)
+    except OSError:
+        return False
 
 
 def is_alive(process: psutil.Process) -> bool:

@@ -46,6 +46,29 @@ def on_stop(end: Callable[[], object]) -> Iterator[None]:
         del _enders[key]
 
 
+@contextmanager
+def stop_after(seconds: float) -> Iterator[None]:
+    """The block is then stopped as by a signal, and left quietly. It needs `stoppable`."""
+    expired = threading.Event()
+
+    def expire() -> None:
+        if not stopping():
+            expired.set()
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+    timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), expire)
+    try:
+        try:
+            timer.start()
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+    except KeyboardInterrupt:
+        if not expired.is_set():
+            raise
+
+
 def stopping() -> bool:
     return _stopped_at is not None
 

@@ -125,8 +125,11 @@ class Workspace:
 
 
 @contextmanager
-def machine_lock(say: Say) -> Iterator[None]:
-    """Held while a run builds or times, by whichever user, so that timed work never overlaps."""
+def machine_lock(say: Say, *, wait: bool = True) -> Iterator[bool]:
+    """Held while a run builds or times, by whichever user, so that timed work never overlaps.
+
+    It gives whether it is held, which without `wait` it may not be.
+    """
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
     with suppress(FileExistsError):
         created = os.open(MACHINE_LOCK, flags | os.O_CREAT | os.O_EXCL)
@@ -134,10 +137,10 @@ def machine_lock(say: Say) -> Iterator[None]:
         os.close(created)
     descriptor = os.open(MACHINE_LOCK, flags)
     try:
-        if not try_lock(descriptor):
+        if not (held := try_lock(descriptor)) and wait:
             say(f"waiting for another run that is timing on this machine{_holder(descriptor)}")
             fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+        yield held or wait
     finally:
         os.close(descriptor)
 
