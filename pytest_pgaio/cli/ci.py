@@ -6,8 +6,8 @@ import shlex
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from ..builds.checkout import Checkout
@@ -19,8 +19,16 @@ from ..record.run_record import read_record
 from ..report import annotations, markdown
 from ..system.cache import Cache
 from ..system.errors import PgaioError, tail
+from ..system.process import started
 from ..system.workspace import machine_lock
-from .common import add_to_job_summary, publish_on_github, say, split_args, suite_command
+from .common import (
+    ENDING_SECONDS,
+    add_to_job_summary,
+    publish_on_github,
+    say,
+    split_args,
+    suite_command,
+)
 
 UPSTREAM = "refs/remotes/pgaio-upstream"
 BASE_BRANCHES = ("refs/heads/master", "refs/heads/REL_*_STABLE")
@@ -68,14 +76,14 @@ def run(given: argparse.Namespace) -> int:
             if base == checkout.commit("HEAD"):
                 raise PgaioError("this commit is its own merge base, so there is no patch to judge")
         _compile(checkout, [None] if base == "none" else [base, None])
-        code, errors = _run_in(output, _gating(given, checkout, base, extra))
+        with _publishing(record):
+            code, errors = _run_in(output, _gating(given, checkout, base, extra))
         if not record.exists():
             raise PgaioError(f"no gate ran:\n{tail(errors, 40)}")
     except PgaioError as error:
         add_to_job_summary(f"## FAIL: nothing was measured\n{markdown.code([str(error)])}")
         print(annotations.annotation("error", "pytest-pgaio", str(error)), end="")
         return 1
-    publish_on_github(read_record(record))
     searches = given.search and given.shard.partition("/")[0] in ("", "1")
     if searches and _search(checkout, base, given.search, output):
         return 1
@@ -105,13 +113,13 @@ def _pgaio(command: str, options: Mapping[str, object]) -> list[str]:
 def _run_in(folder: Path, command: list[str]) -> tuple[int, str]:
     """Away from the checkout, so that nothing is left in it. Standard error is shown and kept."""
     errors = ""
-    with subprocess.Popen(
-        command, cwd=folder, stderr=subprocess.PIPE, text=True, errors="replace"
+    with started(
+        command, ENDING_SECONDS, cwd=folder, stderr=subprocess.PIPE, text=True, errors="replace"
     ) as process:
         for line in process.stderr or ():
             errors += line
             print(line, end="", file=sys.stderr, flush=True)
-    return process.returncode, errors
+        return process.wait(), errors
 
 
 def _search(checkout: Checkout, base: str, seconds: str, output: Path) -> int:
@@ -120,10 +128,22 @@ def _search(checkout: Checkout, base: str, seconds: str, output: Path) -> int:
     options = {"source": checkout.path, "build": base, "time-limit": seconds, "json": record}
     options |= {"output": output / "search.html", "save": output / "found"}
     # Its report holds the server's words, which must not start a line of the job's log.
-    done = subprocess.run(_pgaio("search", options), cwd=output, stdout=subprocess.DEVNULL)
-    if record.exists():
-        publish_on_github(read_record(record))
-    return done.returncode
+    command = _pgaio("search", options)
+    with (
+        _publishing(record),
+        started(command, ENDING_SECONDS, cwd=output, stdout=subprocess.DEVNULL) as process,
+    ):
+        return process.wait()
+
+
+@contextmanager
+def _publishing(record: Path) -> Iterator[None]:
+    """Also what a cancelled job had found."""
+    try:
+        yield
+    finally:
+        if record.exists():
+            publish_on_github(read_record(record))
 
 
 def fetch_merge_base(checkout: Checkout, upstream: str, base: str) -> str:
@@ -155,9 +175,9 @@ def fetch_merge_base(checkout: Checkout, upstream: str, base: str) -> str:
 def _compile(checkout: Checkout, revisions: list[str | None]) -> BuildInfo:
     """Build ahead of the gates, to tell the action whether the cache has gained enough."""
     with closing(Cache(say)) as cache, machine_lock(say):
-        started = time.monotonic()
+        began = time.monotonic()
         builds = [compile_tree(cache, checkout, revision) for revision in revisions]
-        if time.monotonic() - started >= WORTH_SAVING:
+        if time.monotonic() - began >= WORTH_SAVING:
             _set_output("worth-saving")
         cache.prune(cache.limit, store.named_builds(cache))
     return builds[-1].info

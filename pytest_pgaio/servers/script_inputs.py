@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..builds.build import digest_of
 
+_CR = re.compile(r"\r\n?")
 _NOT_CODE = re.compile(
     r"^[ \t]*--.*|(?<=FROM stdin;\n)(?s:.*?)(?:^\\\.$|\Z)", re.IGNORECASE | re.MULTILINE
 )
@@ -45,7 +46,7 @@ class Inputs:
     def of(cls, script: Path, read: Callable[[Path], str]) -> "Inputs":
         inputs, scripts = cls(), [script]
         for file in scripts:
-            text = inputs.texts[file] = _NOT_CODE.sub(_line_ends, read(file).replace("\r\n", "\n"))
+            text = inputs.texts[file] = _NOT_CODE.sub(_line_ends, _CR.sub("\n", read(file)))
             folders = (file.parent, script.parent)
             for pattern in (_INCLUDES, _CLIENT_READS, _SERVER_READS):
                 for match in pattern.finditer(text):
