@@ -14,7 +14,13 @@ _LOGGING = {
     "log_min_messages": "warning",
     "log_error_verbosity": "default",
 }
-_EXPLAINING = {"auto_explain.log_min_duration": "0", "auto_explain.log_format": "text"}
+_EXPLAINING = {
+    "auto_explain.log_min_duration": "0",
+    "auto_explain.log_format": "text",
+    "auto_explain.log_analyze": "on",
+    "auto_explain.log_buffers": "on",
+    "auto_explain.log_timing": "off",
+}
 # The server starts each further line of a message with a tab.
 _MESSAGE = re.compile(
     r"^(?!\t)(?:.*?\[(?P<pid>\d+)\])?.*?LOG:  "
@@ -23,12 +29,15 @@ _MESSAGE = re.compile(
     re.MULTILINE,
 )
 _TOP_NODE = re.compile(r"^\S.*  \(cost=", re.MULTILINE)
-_ESTIMATES = re.compile(r"  \(cost=.*|\n(?:JIT|Query Identifier):(?s:.*)")
+_ESTIMATES = re.compile(r"  \(cost=.*|\n *Buffers: .*|\n(?:JIT|Query Identifier):(?s:.*)")
+_BUFFERS = re.compile(r"^  Buffers: (.*)", re.MULTILINE)
 
 
 class Explained(NamedTuple):
     statement: str
     plan: str
+    buffers: int = 0
+    """How many times it took a page, whether or not it had to read that."""
 
 
 @dataclass
@@ -62,5 +71,7 @@ def overheard(server: Server) -> Iterator[Heard]:
             heard.plain &= found["how"] == "statement" and len(sessions) == 1
         elif tops := [top.start() for top in _TOP_NODE.finditer(text)]:
             statement = text[: tops[-1]].partition("\nQuery Parameters: ")[0]
-            heard.plans.append(Explained(statement, _ESTIMATES.sub("", text[tops[-1] :])))
+            plan = text[tops[-1] :]
+            pages = re.findall(r"(?:hit|read)=(\d+)", " ".join(_BUFFERS.findall(plan)))
+            heard.plans.append(Explained(statement, _ESTIMATES.sub("", plan), sum(map(int, pages))))
     server.await_clients()

@@ -90,7 +90,12 @@ def test_builds_are_compared_on_the_suites_workloads_with_their_counts(pgaio, ne
 def test_17_gets_the_depth_of_18_and_each_build_the_settings_that_it_has(pgaio, tmp_path):
     line = "compare --build 17 --build 18 --setup setup.sql --sql q.sql --json run.json"
     line += " --config new.conf --vary vacuum_truncate=on,off"
-    files = {"q_sql": "SELECT max(i) FROM t", "new_conf": "io_max_concurrency = 7"}
+    files = {
+        "setup_sql": """CREATE TABLE t AS SELECT i % 2 a, i FROM generate_series(1, 50000) i;
+            CREATE INDEX ON t (a, i) WITH (fillfactor = 50);""",
+        "q_sql": "SET enable_seqscan = off; SELECT a FROM t WHERE i = 7",
+        "new_conf": "io_max_concurrency = 7",
+    }
     shown = pgaio(f"{line} --time-limit 0.01 --no-instructions", 10, **files)
     record = read_record(tmp_path / "run.json")
     sides = record.gates[0].sides.values()
@@ -98,6 +103,7 @@ def test_17_gets_the_depth_of_18_and_each_build_the_settings_that_it_has(pgaio, 
     assert [side.settings.get("io_max_concurrency") for side in sides] == [None, "7", "7"]
     assert [side.settings.get("vacuum_truncate") for side in sides] == [None, "on", "off"]
     assert [side.setup for side in sides] == ["sync", "worker-3", "worker-3"]
+    assert re.search(r"(?s)plans differ.*Buffers: \d{3}\n.*Index Searches: [2-9]", shown.out)
     assert re.search(r"17\.\d+ runs without io_max_concurrency", " ".join(shown.out.split()))
     assert re.search(r"method is sync in 17\.\d+, worker-3 in 18", " ".join(shown.out.split()))
 

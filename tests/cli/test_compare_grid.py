@@ -245,7 +245,7 @@ def test_each_variant_gets_the_statements_and_plans_of_its_own(stock, tmp_path):
             EXPLAIN ANALYZE SELECT count(*) FROM t;""",
     )
     text = flowing(record)
-    plans = "on: Aggregate -> Seq Scan on t off: Aggregate -> Index Only Scan using t_i_idx on t"
+    plans = "on: Aggregate -> Seq Scan on t Buffers: 5 off: Aggregate -> Index Only Scan using t_i"
     assert f"rounds The plans differ for: EXPLAIN ANALYZE SELECT count(*) FROM t {plans}" in text
     assert re.search(r"- 3\. EXPLAIN ANALYZE [^:]*: [^:]*\(\d+% \| \d+%\)", text)
 

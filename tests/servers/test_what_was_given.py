@@ -228,4 +228,4 @@ def test_plans_differ_by_their_nodes_and_not_by_constants_or_a_versions_wording(
 
     scan = "Index Scan using i on t\n  Index Cond: (a = {})"
     assert differ(scan.format(1), scan.format(2) + "\n  Disabled: true") == [[], []]
-    assert differ(scan.format(1), "Seq Scan on t") == [[scan.format(1)], ["Seq Scan on t"]]
+    assert differ("Sort", "Seq Scan on t") == [["Sort\nBuffers: 0"], ["Seq Scan on t\nBuffers: 0"]]

@@ -121,7 +121,7 @@ def _traits(gate: GateRecord) -> Iterator[str]:
     if clients := parameters.get("clients"):
         yield counted(clients, "client")
     if rate := parameters.get("rate"):
-        yield f"at {rate:,g} tps"
+        yield f"at {rate:,.12g} tps"
     if mode := parameters.get("mode"):
         yield mode
     if (seconds := parameters.get("duration")) and not parameters.get("transactions"):

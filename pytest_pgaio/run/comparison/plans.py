@@ -9,6 +9,8 @@ from ...workloads.sql_file import beginning
 
 MOST_STATEMENTS = 3
 MOST_LINES = 25
+FEW_PAGES = 100
+"""A first run may take so many of the catalogs."""
 
 _CONSTANT = re.compile(r"'(?:[^']|'')*'|(?<![\w$])\d+(?:\.\d+)?")
 _NODE = re.compile(r"^ *->.*|Index Cond:.*|Workers Planned:.*", re.MULTILINE)
@@ -20,16 +22,16 @@ def differing_plans(plans: Mapping[str, Sequence[Explained]]) -> dict[str, dict[
     """By variant and statement, of the first few statements that all variants ran."""
     keyed = {variant: _by_statement(found) for variant, found in plans.items()}
     differing: dict[str, tuple[str, int]] = {}
-    for key, (statement, _) in next(iter(keyed.values())).items():
-        theirs = [found[key].plan for found in keyed.values() if key in found]
-        if len(theirs) == len(keyed) and len(set(map(_shape, theirs))) > 1:
-            name = beginning(statement)
+    for key, first in next(iter(keyed.values())).items():
+        theirs = [found[key] for found in keyed.values() if key in found]
+        if len(theirs) == len(keyed) and _differ(theirs):
+            name = beginning(first.statement)
             if key[0] not in (text for text, _ in differing.values()):
                 differing.setdefault(name, key)
         if len(differing) == MOST_STATEMENTS:
             break
     return {
-        variant: {name: _shortened(found[key].plan) for name, key in differing.items()}
+        variant: {name: _shown(found[key]) for name, key in differing.items()}
         for variant, found in keyed.items()
     }
 
@@ -45,12 +47,20 @@ def _by_statement(plans: Sequence[Explained]) -> dict[tuple[str, int], Explained
     return keyed
 
 
+def _differ(plans: Sequence[Explained]) -> bool:
+    """A skip scan has the nodes of a scan of the whole index, and shows only in its buffers."""
+    pages = [each.buffers for each in plans]
+    return len({_shape(each.plan) for each in plans}) > 1 or max(pages) > 2 * min(pages) + FEW_PAGES
+
+
 def _shape(plan: str) -> tuple[str, ...]:
     lines = (_MADE_UP_NAME.sub("", line) for line in _NODE.findall(f"->{plan}"))
     return tuple(_CONSTANT.sub("", line) if "Cond:" in line else line for line in lines)
 
 
-def _shortened(plan: str) -> str:
-    lines = plan.split("\n")
+def _shown(found: Explained) -> str:
+    lines = found.plan.split("\n")
     rest = [f"and {len(lines) - MOST_LINES:,} more lines"] if len(lines) > MOST_LINES else []
-    return "\n".join([line[:200] for line in lines[:MOST_LINES]] + rest)
+    return "\n".join(
+        [line[:200] for line in lines[:MOST_LINES]] + rest + [f"Buffers: {found.buffers:,}"]
+    )

@@ -55,7 +55,7 @@ class OwnFiles:
                 values = {CACHE: cache} if len(self.caches) > 1 else {}
                 values |= {_axis(key): variables[key] for key in axes if len(axes[key]) > 1}
                 values |= {CLIENTS: str(clients)} if len(counts) > 1 else {}
-                values |= {RATE: f"{rate:g}"} if len(rates) > 1 else {}
+                values |= {RATE: f"{rate:.12g}"} if len(rates) > 1 else {}
                 loaded = data.with_variables(variables)
                 workload: Workload
                 if is_script:
