@@ -1,12 +1,12 @@
-"""Counts every code path several times on one build, and prints how far the counts differ.
+"""Counts every code path on one build in shuffled orders, and prints how far the counts differ.
 
 python benchmarks/repeatability.py [--bindir DIR] [--runs N] [--io-method METHOD ...]
 """
 
 import argparse
-import os
+import random
+import re
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -15,7 +15,8 @@ from pytest_pgaio.builds.keep import keep
 from pytest_pgaio.hosts.host import Variant
 from pytest_pgaio.hosts.hosts import Hosts
 from pytest_pgaio.options.table import Options
-from pytest_pgaio.probes.counting import Counting
+from pytest_pgaio.probes.base import Mode
+from pytest_pgaio.probes.counter import Counter
 from pytest_pgaio.record.counts import Counts
 from pytest_pgaio.record.measures import MEASURES, Metric
 from pytest_pgaio.servers.settings import Setup
@@ -25,23 +26,24 @@ from pytest_pgaio.verdict.counts import combined
 from pytest_pgaio.workloads.paths import CODE_PATHS
 
 
-def count_all(hosts: Hosts, method: str, runs: int) -> dict[str, Counts]:
-    """For each path, its typical counts with their ranges."""
-    counting, setup = Counting(hosts.local), Setup.named(method)
-    variants = [
-        Variant("subject", method, hosts.subject, setup, path, name, timed=False)
-        for name, path in CODE_PATHS.items()
-    ]
-    for variant in variants:
-        counting.forget(variant)
-        counting.expect(variant)
-
-    def one_run(number: int) -> list[Counts]:
-        return [counting.count(variant, number).counts for variant in variants]
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        by_path = zip(*pool.map(one_run, range(runs)), strict=True)
-        return dict(zip(CODE_PATHS, map(combined, by_path), strict=True))
+def count_all(hosts: Hosts, method: str, runs: int, pattern: str) -> dict[str, Counts]:
+    """For each path, its typical counts with their ranges. Each run has new servers."""
+    setup, rng = Setup.named(method), random.Random(1)
+    names = [name for name in CODE_PATHS if re.search(pattern, name)]
+    counts: dict[str, list[Counts]] = {name: [] for name in names}
+    counter = Counter(hosts.local)
+    for _ in range(runs):
+        variants = [
+            Variant("subject", method, hosts.subject, setup, CODE_PATHS[name], name, timed=False)
+            for name in names
+        ]
+        try:
+            for name, result in zip(names, counter.count(variants, Mode.CALLGRIND), strict=True):
+                counts[name].append(result.counts)
+        finally:
+            counter.stop()
+        rng.shuffle(names)
+    return {name: combined(found) for name, found in counts.items()}
 
 
 def report(method: str, paths: dict[str, Counts]) -> bool:
@@ -62,8 +64,9 @@ def report(method: str, paths: dict[str, Counts]) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--bindir", type=Path, help="default: conda-forge's server")
-    parser.add_argument("--runs", type=int, default=2)
+    parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--io-method", nargs="+", default=["sync", "worker", "io_uring"])
+    parser.add_argument("--paths", default="", help="a pattern for their names")
     given = parser.parse_args()
     within = True
     with machine_lock(print), ExitStack() as stack:
@@ -71,7 +74,7 @@ def main() -> int:
         build = keep(cache, given.bindir) if given.bindir else provision(cache)
         hosts = Hosts(Options(), cache, build, stack)
         for method in given.io_method:
-            within &= report(method, count_all(hosts, method, given.runs))
+            within &= report(method, count_all(hosts, method, given.runs, given.paths))
     return 0 if within else 1
 
 

@@ -13,6 +13,7 @@ from pytest_pgaio.builds.conda import provision
 from pytest_pgaio.hosts.hosts import Hosts
 from pytest_pgaio.options.table import Options
 from pytest_pgaio.patch.programs import Program
+from pytest_pgaio.probes.counter import Counter
 from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.system.cache import Cache
 
@@ -100,6 +101,12 @@ def broken_tid_scans(cache, stock, open_folder):
 def hosts(cache, stock):
     with ExitStack() as stack:
         yield Hosts(Options(), cache, stock, stack)
+
+
+@pytest.fixture
+def counter(hosts):
+    yield (counter := Counter(hosts.local))
+    counter.stop()
 
 
 @pytest.fixture

@@ -58,12 +58,12 @@ def noisy(factors, deviation, seed):
 
 
 def gate_case(
-    host, build, workload, *, stored=None, reference=None, counting=None, kind="counter", **plan
+    host, build, workload, *, stored=None, reference=None, counter=None, kind="counter", **plan
 ):
     plan = Plan(kind, workload.sized(SIZES), plan.pop("setup", Setup.named("worker")), **plan)
     entry = stored and Entry(gate="g", parameters={}, build=build.info.digest, counters=stored)
     terms = Terms(max_pairs=2)
-    return GateCase("g", plan, host, build, reference, terms, Answers(), entry, counting=counting)
+    return GateCase("g", plan, host, build, reference, terms, Answers(), entry, counter=counter)
 
 
 def run_gate(*arguments, **options):

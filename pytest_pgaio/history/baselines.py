@@ -17,12 +17,12 @@ from ..system.cache import Cache
 from ..system.errors import PgaioError
 from ..system.files import Model, read_model, read_text, write_text
 
-FORMAT = 3
+FORMAT = 4
 LIMIT_MB = 16
 
 
 class Baselines(Model):
-    format: Literal[3] = 3
+    format: Literal[4] = 4
     builds: list[BuildInfo] = []
     """Oldest first."""
     gates: list[Entry] = []

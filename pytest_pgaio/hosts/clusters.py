@@ -1,11 +1,15 @@
 """Clusters: each data set is generated once, kept in the cache, and copied for a run."""
 
+import os
 import pwd
 import shutil
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
+
+import psycopg
 
 from ..builds.build import Build
 from ..disks.plain import Disk, copy_file
@@ -17,8 +21,10 @@ from ..system.errors import BadFile, PgaioError
 from ..system.workspace import Workspace, reachable
 from ..workloads.dataset import Dataset
 from .disk_format import fingerprint
+from .restoring import remove, restore
 
 _GENERATING = {"wal_level": "minimal", "maintenance_work_mem": "256MB"}
+_PROBES_EXTENSIONS = ("pg_buffercache", "pg_prewarm")
 _WEEK = 7 * 86400
 
 
@@ -30,12 +36,15 @@ class Clusters:
         self._entries: dict[str, Path] = {}
         self._unloadable: dict[str, BadFile] = {}
         self._sizes: dict[Path, int] = {}
-        self._lock = threading.RLock()
+        self._locks: dict[str, threading.Lock] = {}
         self.seconds_making = 0.0
 
     def format_of(self, build: Build) -> str:
         """Builds with the same format can run on the very same cluster."""
         return (self._empty(build) / "format").read_text()
+
+    def entry_name(self, build: Build, data: Dataset) -> str:
+        return f"{data.key}.settled-{self.format_of(build)}"
 
     def megabytes(self, build: Build, data: Dataset) -> int:
         source = self._source(build, data)
@@ -64,10 +73,22 @@ class Clusters:
         self._workspace.give(folder)
         return folder
 
+    def restore(self, folder: Path, build: Build, data: Dataset) -> None:
+        """Make a folder that `copy` gave as it was then."""
+        for entry in os.scandir(folder):
+            if entry.name != "data":
+                remove(entry)
+        (folder / "logs").mkdir()
+        for path in (
+            folder / "logs",
+            *restore(self._source(build, data) / "data", folder / "data"),
+        ):
+            self._workspace.give(path)
+
     def _source(self, build: Build, data: Dataset | None) -> Path:
         if not data or data.is_empty:
             return self._empty(build)
-        name = f"{data.key}-{self.format_of(build)}"
+        name = self.entry_name(build, data)
         if name in self._unloadable:  # Each cell of a grid would try again.
             raise self._unloadable[name]
         try:
@@ -79,7 +100,7 @@ class Clusters:
             raise
 
     def _uncached(self, name: str, build: Build, data: Dataset) -> Path:
-        with self._lock:
+        with self._locks.setdefault(name, threading.Lock()):
             if name not in self._entries:
                 self._cache.say(f"{data.unfollowed} reads what may change unseen; not caching it")
                 self._generate(build, data, entry := self._workspace.new_folder("data") / name)
@@ -91,7 +112,7 @@ class Clusters:
 
     def _entry(self, name: str, make: Callable[[Path], None]) -> Path:
         if name not in self._entries:
-            with self._lock:
+            with self._locks.setdefault(name, threading.Lock()):
                 # One entry may need another, whose time must not be added twice.
                 earlier, started = self.seconds_making, time.monotonic()
                 self._entries[name] = self._cache.get("datasets", name, make)
@@ -131,9 +152,20 @@ class Clusters:
             launch = Launch(build, Setup("sync"), build, settings, timeout=_WEEK)
             with LocalServer(self._workspace, folder, launch).running() as server:
                 data.create(server)
+                _settle(server)
             # The write-ahead log of the generation is of no use after a clean stop.
             reset = [build.bindir / "pg_resetwal", folder / "data"]
             self._workspace.run(reset, cwd=folder, owner=self._workspace.owner, timeout=None)
             shutil.copytree(folder / "data", entry / "data", symlinks=True, copy_function=copy_file)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _settle(server: LocalServer) -> None:
+    """Otherwise the first server on each copy would add these, and set the catalogs' hint bits."""
+    server.disconnect()  # The data's scripts may have set a role or a search path.
+    for name in filter(server.launch.build.has_module, _PROBES_EXTENSIONS):
+        with suppress(psycopg.Error):
+            server.add_extension(name)
+    catalogs = "SELECT oid::regclass::text FROM pg_class WHERE oid < 16384 AND relkind = 'r'"
+    server.sql(f"VACUUM (FREEZE) {', '.join(name for (name,) in server.sql(catalogs))}".encode())

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from ..builds.build import Build
 from ..disks.plain import Disk
 from ..servers.local import CHANGED
 from ..system.errors import Unavailable, Undecided
@@ -15,12 +16,40 @@ from ..workloads.dataset import Dataset
 from .clusters import Clusters
 from .host import Variant
 
+MOST_SPARES = 8
+
 
 class Copies:
     def __init__(self, clusters: Clusters) -> None:
         self._clusters = clusters
         self._free: dict[tuple[str, str, str, Disk], list[Path]] = defaultdict(list)
+        self._spares: list[tuple[str, Path]] = []
+        """Used copies with the names of their sources, the oldest first."""
         self._lock = threading.Lock()
+
+    @contextmanager
+    def spare(self, build: Build, data: Dataset) -> Iterator[Path]:
+        """The data as it was loaded, on the plain disk, for a run that is not timed."""
+        name = self._clusters.entry_name(build, data)
+        with self._lock:
+            if found := next((spare for spare in self._spares if spare[0] == name), None):
+                self._spares.remove(found)
+        if found:
+            self._clusters.restore(folder := found[1], build, data)
+        else:
+            folder = self._clusters.copy(build, data, flush=False)
+        try:
+            yield folder
+        finally:
+            with self._lock:
+                self._spares.append((name, folder))
+            self.release_spares(MOST_SPARES)
+
+    def release_spares(self, kept: int = 0) -> None:
+        with self._lock:
+            surplus = [self._spares.pop(0) for _ in range(len(self._spares) - kept)]
+        for _, folder in surplus:
+            shutil.rmtree(folder, ignore_errors=True)
 
     @contextmanager
     def lease(self, variant: Variant, data: Dataset, disk: Disk) -> Iterator[Path]:

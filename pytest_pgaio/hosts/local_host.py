@@ -5,10 +5,12 @@ import statistics
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 
 from ..builds.build import Build
+from ..disks.plain import Disk
 from ..servers import buffers
 from ..servers.availability import io_uring_cause
 from ..servers.local import Launch, LocalServer
@@ -95,6 +97,13 @@ class LocalHost(Host):
 
     def release(self, gate: str) -> None:
         self._copies.release(gate)
+
+    def spare_copy(self, variant: Variant) -> AbstractContextManager[Path]:
+        """Its data as it was loaded. Whatever is done to it is undone for the next use."""
+        return self._copies.spare(variant.build, self.resources.data_for(variant.workload))
+
+    def release_spares(self) -> None:
+        self._copies.release_spares()
 
     def _probe(self, build: Build, method: str) -> str | None:
         try:
@@ -187,7 +196,10 @@ class LocalHost(Host):
         """A server that has not started yet. Its log is moved out afterwards."""
         resources, workload = self.resources, variant.workload
         data, disk = resources.data_for(workload), resources.disk_for(workload)
-        with self._copies.lease(variant, data, disk) as folder:
+        spare = variant.spends_its_copy and type(disk) is Disk
+        with (
+            self.spare_copy(variant) if spare else self._copies.lease(variant, data, disk) as folder
+        ):
             server = LocalServer(self.resources.workspace, folder, launch or self.launch(variant))
             try:
                 yield server

@@ -1,13 +1,12 @@
 """What a run is doing, and about how long that will take, as one line."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
 
+from ..probes.jobs import at_once
 from ..report.facts import counted
 from ..run.gate_task import GateTask
 from ..run.kinds import KINDS
-from ..run.scheduler import MOST_AT_ONCE
 
 TRUSTED_SHARE = 0.05
 """Once so much of the work is done, its pace says more than the estimates do."""
@@ -29,8 +28,9 @@ class Stage:
             text = f"counting: {tally}, about {time_left(self._seconds_to_go())}"
             if total > decided + len(waiting) and 0 < budget < math.inf:
                 text += " before timing"
-            under_way = next((task for task in waiting if task.experiment), None)
-            return f"{text}; at {under_way.label.name}" if under_way else text
+            ranks = waiting[0].case.counter.ranks if waiting and waiting[0].case.counter else {}
+            names = sorted((task.label.name for task in waiting), key=lambda n: ranks.get(n, 0))
+            return f"{text}; at {names[0]}" if names else text
         text = f"timing: {tally}" + (f", up to {time_left(budget)}" if budget < math.inf else "")
         standings = [(task.standing, task.label.name) for task in waiting if task.standing]
         worst = max(standings, key=lambda pair: pair[0].suspicion, default=None)
@@ -43,7 +43,7 @@ class Stage:
         to_go = sum(_estimate(task) for task in self._tasks if task.standing)
         if done > TRUSTED_SHARE * to_go:
             return (self._clock() - self._started) * to_go / done
-        return to_go / min(os.cpu_count() or 1, MOST_AT_ONCE)
+        return to_go / at_once()
 
 
 def time_left(seconds: float) -> str:

@@ -48,7 +48,7 @@ class Screen:
 
     def announce(self, gate: GateRecord) -> None:
         if gate.id in self._quiet and gate.verdict in ("fail", "error", "inconclusive"):
-            self.say(f"{gate.verdict}: {gate.name}")
+            self.say(f"{gate.verdict}: {gate.name}: {gate.message.partition(chr(10))[0]}")
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         reporter = self._plugins.getplugin("terminalreporter")

@@ -3,14 +3,19 @@
 from ..record.measures import Metric
 from ..servers import buffers
 from ..servers.base import Server
+from ..servers.local import as_local
+from ..servers.settings import megabytes
 from ..workloads.base import Workload
+from ..workloads.checkpoint import Checkpoint
 from ..workloads.query import Reader
 from ..workloads.scan import PAGES_PER_MB, Scan
+from ..workloads.steps import CountedSteps
 from .base import Figures, Probe
 
 MIXED_PAGES = 4096
 """Only the start of a table is mixed, so that it fits in shared buffers at any size."""
 FIRST_USER_OID = 16384
+SMALL_POOL_MB = 8
 
 
 class TakenBuffers(Probe):
@@ -21,6 +26,8 @@ class TakenBuffers(Probe):
         return workload.writes or isinstance(workload, Reader)
 
     def take(self, workload: Workload, server: Server) -> Figures:
+        if not server.timed:
+            return _in_small_pool(workload, server)
         tables = workload.tables_on(server) if isinstance(workload, Reader) else ()
         # Listing the buffers takes memory, which would hide what the workload's backend needs.
         with server.other_session():
@@ -36,6 +43,11 @@ class DirtyBuffers(Probe):
     def suits(self, workload: Workload) -> bool:
         return workload.writes or workload.may_write
 
+    def before(self, workload: Workload, server: Server) -> Figures:
+        """Only what the workload dirtied counts, unless its work is to write out what is dirty."""
+        dirty = self.take(workload, server)
+        return {} if isinstance(workload, Checkpoint) else dirty
+
     def take(self, workload: Workload, server: Server) -> Figures:
         server.add_extension("pg_buffercache")
         ((dirty,),) = server.sql("SELECT buffers_dirty FROM pg_buffercache_summary()")
@@ -47,6 +59,7 @@ class LookAhead(Probe):
 
     name = "look-ahead"
     measures = (Metric.AHEAD_AT_FIRST_ROW, Metric.AHEAD_HALF_WAY, Metric.AHEAD_MIXED)
+    warm = False
 
     def suits(self, workload: Workload) -> bool:
         return isinstance(workload, Scan) and not workload.parallel
@@ -61,6 +74,15 @@ class LookAhead(Probe):
         mixed_rows = rows * min(1, MIXED_PAGES / (workload.megabytes * PAGES_PER_MB))
         (mixed,) = _pins_after(server, query, max(1, int(mixed_rows / 2)))
         return dict(zip(self.measures, (first, half_way, mixed), strict=True))
+
+
+def _in_small_pool(workload: Workload, server: Server) -> Figures:
+    """Under callgrind, listing the buffers takes too long for all but the search's small pools."""
+    pool = as_local(server, "buffers").settings["shared_buffers"]
+    small = megabytes(pool) <= SMALL_POOL_MB
+    if isinstance(workload, CountedSteps) and not workload.contents and small:
+        return {Metric.BUFFERS_TAKEN: buffers.taken(server, workload.tables())}
+    return {}
 
 
 def _of_users_tables(server: Server) -> int:

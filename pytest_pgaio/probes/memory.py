@@ -6,13 +6,14 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import psycopg
 
 from ..record.measures import Metric
 from ..servers import buffers
 from ..servers.base import Server
+from ..system.cache import Cache
 from ..system.errors import Unavailable
 from ..workloads.base import Workload
 from ..workloads.query import Reader
@@ -24,7 +25,6 @@ KEEPING_ALL = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 BACKEND = "client backend"
 FRAGMENTATION = 2**18
 """A backend without any leak grows by up to this much in a second run."""
-_SHORT_LIVED = {"startup", "walreceiver"}
 _PROCESSES = (
     "SELECT pid, backend_type, pg_read_file(format('/proc/%%s/smaps_rollup', pid), true)"
     " FROM pg_stat_activity WHERE pid = %s OR backend_type = ANY(%s)"
@@ -33,29 +33,22 @@ _POSTMASTER = (
     "SELECT pg_read_file(format('/proc/%s/smaps_rollup',"
     " split_part(pg_read_file('postmaster.pid'), chr(10), 1)))"
 )
+_lock, _users = threading.Lock(), 0
 
 
 class Memory(Probe):
     name = "memory"
     measures = (Metric.PEAK_MEMORY, Metric.MEMORY_GROWTH)
-
-    def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
+    warm = False
 
     def suits(self, workload: Workload) -> bool:
         """The processes that do the work must outlive it."""
-        background = set(workload.counted_processes)
-        lasting = isinstance(workload, Reader) or (background and not background & _SHORT_LIVED)
+        background = workload.counted_processes
+        lasting = isinstance(workload, Reader) or (background and not workload.restarts)
         return bool(lasting) and sys.platform == "linux"
 
-    @contextmanager
-    def serving(self) -> Iterator[Mapping[str, str]]:
-        """Huge pages would round to 2 MB. A server inherits this switch from our process."""
-        self._count_user(1)
-        try:
-            yield KEEPING_ALL
-        finally:
-            self._count_user(-1)
+    def serving(self, cache: Cache) -> AbstractContextManager[Mapping[str, str]]:
+        return keeping_all()
 
     def take(self, workload: Workload, server: Server) -> Figures:
         used = _used_in_contexts(server)
@@ -78,11 +71,23 @@ class Memory(Probe):
             growth[BACKEND] = max(0, leaked, growth[BACKEND] - FRAGMENTATION)
         return {Metric.PEAK_MEMORY: peaks, Metric.MEMORY_GROWTH: growth}
 
-    def _count_user(self, change: int) -> None:
-        with self._lock:
-            self._users += change
-            arguments = map(ctypes.c_ulong, (min(1, self._users), 0, 0, 0))
-            ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, *arguments)
+
+@contextmanager
+def keeping_all() -> Iterator[Mapping[str, str]]:
+    """Huge pages would round to 2 MB. A server inherits the switch for them from our process."""
+    _count_user(1)
+    try:
+        yield KEEPING_ALL
+    finally:
+        _count_user(-1)
+
+
+def _count_user(change: int) -> None:
+    global _users
+    with _lock:
+        _users += change
+        arguments = map(ctypes.c_ulong, (min(1, _users), 0, 0, 0))
+        ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, *arguments)
 
 
 def _used_in_contexts(server: Server) -> int:
@@ -98,13 +103,16 @@ def _held(workload: Workload, server: Server) -> dict[tuple[int, str], int]:
     backend = server.session.info.backend_pid if isinstance(workload, Reader) else 0
     working = [backend, ["io worker", *workload.counted_processes]]
     with server.other_session():
-        try:
-            rows, ((postmaster,),) = server.sql(_PROCESSES, working), server.sql(_POSTMASTER)
-        except (psycopg.errors.UndefinedFile, psycopg.errors.InsufficientPrivilege) as error:
-            raise Unavailable(f"that needs Linux's /proc/PID/smaps_rollup: {error}") from None
-    inherited = _anonymous(postmaster)
-    return {(pid, kind): max(0, _anonymous(text) - inherited) for pid, kind, text in rows if text}
+        inherited, rows = of_postmaster(server), server.sql(_PROCESSES, working)
+    return {(pid, kind): max(0, anonymous(text) - inherited) for pid, kind, text in rows if text}
 
 
-def _anonymous(rollup: str) -> int:
-    return 1024 * sum(map(int, re.findall(r"^Anonymous: +(\d+) kB", rollup, re.MULTILINE)))
+def of_postmaster(server: Server) -> int:
+    try:
+        return anonymous(server.sql(_POSTMASTER)[0][0])
+    except (psycopg.errors.UndefinedFile, psycopg.errors.InsufficientPrivilege) as error:
+        raise Unavailable(f"that needs Linux's /proc/PID/smaps_rollup: {error}") from None
+
+
+def anonymous(rollup: str) -> int:
+    return 1024 * sum(map(int, re.findall(r"\bAnonymous: +(\d+) kB", rollup)))

@@ -1,69 +1,40 @@
 """One run on an ordinary server, with the probes that are too intrusive for a timed sample."""
 
-from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 
 from ..hosts.host import Host, Variant
 from ..record.counts import Counts
 from ..record.measures import MEASURES, Metric
 from ..record.sample import Sample
-from ..servers import writes
 from ..servers.base import Server
-from ..system.errors import Unavailable
 from ..workloads.base import Workload
-from .base import CountResult, Figures, Probe, add_figures
+from .base import CountResult, Figures, Probing, add_figures
 from .table import PROBES
+from .totals import QUIET
 
 
 def observe(host: Host, variant: Variant) -> CountResult:
-    """On a new server, and for a workload that writes on a new copy of the data."""
-    figures: dict[str, float | Mapping[str, int]] = {}
-    gaps: list[str] = []
-    quiet = writes.QUIET if variant.workload.writes or variant.workload.may_write else {}
-    probes = [probe for probe in PROBES if probe.suits(variant.workload)]
+    """On a new server, and for a workload that writes on the data as it was loaded."""
+    probing = Probing(PROBES, variant.workload)
+
+    def run(workload: Workload, server: Server) -> Sample:
+        probing.begin(server)
+        sample = workload.run(server)
+        probing.end(server)
+        return sample
+
+    quiet = QUIET if variant.workload.writes or variant.workload.may_write else {}
     with ExitStack() as stack:
-        env = dict(variant.env)
-        for probe in probes:
-            env |= stack.enter_context(probe.serving())
-        run, defaults = partial(_run, probes, figures, gaps), {**quiet, **variant.defaults}
+        env, defaults = dict(variant.env), {**quiet, **variant.defaults}
+        for probe in probing.probes:
+            env |= stack.enter_context(probe.serving(host.resources.cache))
         probed = replace(variant, defaults=defaults, timed=False, probe=run, env=env)
         ((sample, settings, _),) = host.sample([probed])
-    figures |= _reported(sample)
-    counts = Counts()
+    figures, counts = {**probing.figures, **_reported(sample)}, Counts()
     exact = (name for name, row in MEASURES.items() if row.exact)
     add_figures(counts, {name: figures[name] for name in exact if name in figures})
-    return CountResult(counts, sample.answer, settings, sample=sample, gaps=gaps)
-
-
-def _run(
-    probes: list[Probe],
-    figures: dict[str, float | Mapping[str, int]],
-    gaps: list[str],
-    workload: Workload,
-    server: Server,
-) -> Sample:
-    started = []
-    for probe in probes:
-        try:
-            started.append((probe, probe.before(workload, server)))
-        except Unavailable as cause:
-            gaps.append(probe.lack(cause))
-    sample = workload.run(server)
-    for probe, before in started:
-        try:
-            figures |= _since(before, probe.take(workload, server))
-        except Unavailable as cause:
-            gaps.append(probe.lack(cause))
-    return sample
-
-
-def _since(before: Mapping[str, float], after: Figures) -> Figures:
-    return {
-        name: figure if isinstance(figure, Mapping) else max(0, figure - before.get(name, 0))
-        for name, figure in after.items()
-    }
+    return CountResult(counts, sample.answer, settings, sample=sample, gaps=probing.gaps)
 
 
 def _reported(sample: Sample) -> Figures:

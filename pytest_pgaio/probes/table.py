@@ -4,11 +4,24 @@ from .base import Probe
 from .buffers import DirtyBuffers, LookAhead, TakenBuffers
 from .callgrind.events import Atomics, CallgrindProbe, Instructions, SystemCalls
 from .callgrind.hooked import FileWrites, Locks, Prefetches
+from .exits import ShortLivedMemory
 from .memory import Memory
-from .writes import Writes
+from .sizes import Sizes, TemporaryFiles
+from .totals import Reads, Wal, Writes
 
-PROBES: list[Probe] = [Writes(), TakenBuffers(), DirtyBuffers(), Memory(), LookAhead()]
-"""For counter gates. They are taken in this order, so those that disturb the server come last."""
+PROBES: list[Probe] = [
+    Reads(),
+    Writes(),
+    Wal(),
+    TemporaryFiles(),
+    Sizes(),
+    TakenBuffers(),
+    DirtyBuffers(),
+    ShortLivedMemory(),
+    Memory(),
+    LookAhead(),
+]
+"""They are taken in this order, so those that disturb the server come last."""
 
 CALLGRIND_PROBES: list[CallgrindProbe] = [
     Instructions(),
@@ -18,4 +31,4 @@ CALLGRIND_PROBES: list[CallgrindProbe] = [
     FileWrites(),
     Prefetches(),
 ]
-"""For instruction gates. All read the same run."""
+"""All read the same run under callgrind."""

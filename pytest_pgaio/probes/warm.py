@@ -1,26 +1,28 @@
 """One server under callgrind, which counts one workload after another."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from typing import Self
 
+import psycopg
+
+from ..builds.build import digest_of
 from ..hosts.host import Variant
 from ..hosts.local_host import LocalHost
 from ..record.counts import Counts
 from ..record.sample import Sample
 from ..servers.local import Launch
+from ..system import reaper
 from ..system.errors import PgaioError, Unavailable
+from ..workloads import history
 from ..workloads.base import Workload
 from ..workloads.paths import Statement
 from ..workloads.query import Reader
-from .base import CountResult, Figures, add_figures
-from .buffers import DirtyBuffers
+from .base import CountResult, Probing, Steps, add_figures, noting_gap
 from .callgrind.events import Recording
 from .callgrind.server import CountedServer
-from .callgrind.valgrind import Valgrind, find_valgrind
-from .table import CALLGRIND_PROBES
+from .callgrind.valgrind import Valgrind
+from .table import CALLGRIND_PROBES, PROBES
 
 SLOWDOWN = 50
 """How many times as long a workload may take under callgrind."""
@@ -32,120 +34,146 @@ STEADY = {
     "bgwriter_delay": "10s",
     "wal_writer_delay": "10s",
     "wal_buffers": "64kB",
-    # At higher levels a record is logged every 15 s, which moves the pages of the WAL.
-    "wal_level": "minimal",
     # Its launcher races our session for the first buffers, whose numbers then go into hashes.
     "max_logical_replication_workers": "0",
 }
 
 
 class WarmServer:
-    """It has the variant's build, settings and data. Any workload that suits these can be counted.
+    """It has the variant's build, settings and data, and starts on first use.
 
     With `as_timed` it runs just as for a timed sample. Such counts explain, and are never judged.
     """
 
-    server: CountedServer
-
     def __init__(
-        self,
-        host: LocalHost,
-        variant: Variant,
-        valgrind: Valgrind | None = None,
-        *,
-        as_timed: bool = False,
+        self, host: LocalHost, variant: Variant, valgrind: Valgrind, *, as_timed: bool = False
     ) -> None:
-        self._host, self._variant, self._as_timed = host, variant, as_timed
-        self._valgrind = valgrind or find_valgrind(host.resources.cache, host.resources.workspace)
+        self.variant = variant
+        self._host, self._valgrind, self._as_timed = host, valgrind, as_timed
         self._stack = ExitStack()
-        self._used = False
+        self._server: CountedServer | None = None
+        self._last: Workload | None = None
+        self._sound = True
 
-    def __enter__(self) -> Self:
-        """On a new copy, since what other gates left would show. So it needs no clean stop."""
-        variant, resources = self._variant, self._host.resources
-        data = resources.data_for(variant.workload)
-        launch = counted_launch(self._host, variant, as_timed=self._as_timed)
-        with ExitStack() as stack:
-            folder = self._host.clusters.copy(variant.build, data, flush=False)
-            stack.callback(shutil.rmtree, folder, ignore_errors=True)
-            self.server = CountedServer(resources.workspace, folder, launch, self._valgrind)
-            stack.callback(resources.logs.move_server_log, variant.gate, self.server.log)
-            stack.callback(self.server.close)
-            with self._watched():
-                self.server.start()
-            self._stack = stack.pop_all()
-        return self
+    @property
+    def server(self) -> CountedServer:
+        if not self._server:
+            self._start()
+        assert self._server
+        return self._server
 
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
-
-    def check(self, workload: Workload) -> Sample:
-        """An uncounted run. It checks the result, and fills the caches of catalogs and files."""
-        with self._watched():
-            self._left_dirty(workload)  # Its first use changes the catalogs, and empties caches.
-        with self._after_reset(workload), self.server.in_turns():
-            return workload.run(self.server)
+    def can_count(self, workload: Workload) -> bool:
+        """Whether its count here would be the same as on a new server."""
+        return self._sound and self._last is not None and workload.can_follow(self._last)
 
     def count(self, workload: Workload) -> CountResult:
         """Raises PgaioError for this workload. If the server lives, others can still be counted."""
         server = self.server
-        with self._after_reset(workload):
-            if workload.warms_up:
-                workload.execute(server)
-            if isinstance(workload, Reader):
-                # Otherwise the clock decides whether its tables' statistics must be found again.
-                server.sql("SELECT pg_stat_force_next_flush()")
+        with self.watched():
+            steps = Steps()
+            server.transcript = steps.preparing
+            answer = self._rehearse(workload)
+            self._reset(workload)
+            plan = "" if isinstance(workload, Statement) else workload.plan(server)
+            probing = Probing([p for p in PROBES if p.warm and not workload.restarts], workload)
+            probing.begin(server)
             turns = nullcontext() if self._as_timed else server.in_turns()
-            with server.counting(workload.counted_processes) as files, turns:
+            with server.counting(workload.counted_processes) as recording, turns:
+                server.transcript = steps.work
                 outcome = workload.execute(server)
-            left_dirty = self._left_dirty(workload)
-        # Counts that were once taken at a depth of 4 must not be held against these.
-        deep = "; io_uring at full depth" if self._variant.setup.method == "io_uring" else ""
-        result = CountResult(
-            Counts(toolchain=server.toolchain + deep), None, server.settings, files
-        )
-        if isinstance(outcome, Sample):
-            result.sample, result.answer = outcome, outcome.answer
-        elif isinstance(workload, Reader):
-            result.answer = workload.answer(outcome)
-        recording = Recording(files)
-        for probe in CALLGRIND_PROBES:
-            probe.add(recording, result.counts)
-        add_figures(result.counts, left_dirty)
+                server.transcript = None
+            probing.end(server)
+            result = result_of(server, recording)
+            result.plan, result.steps = plan, steps
+            if isinstance(outcome, Sample):
+                result.sample, result.answer = outcome, outcome.answer
+            elif isinstance(workload, Reader):
+                result.answer = workload.answer(outcome)
+            result.answer = answer or result.answer
+            result.left = workload.left(server)
+        add_figures(result.counts, probing.figures)
+        result.gaps += probing.gaps
         return result
 
-    def _left_dirty(self, workload: Workload) -> Figures:
-        """It is not judged. It shows whether writes were saved or only put off."""
-        with suppress(Unavailable):
-            if (probe := DirtyBuffers()).suits(workload):
-                return probe.take(workload, self.server)
-        return {}
-
     @contextmanager
-    def _after_reset(self, workload: Workload) -> Iterator[None]:
-        with self._watched():
-            # A path's own reset empties shared buffers. Other workloads expect a new server.
-            self.server.reruns = self._used and not isinstance(workload, Statement)
-            self._used = True
-            self.server.sql("RESET ALL")
-            workload.reset(self.server)
-            yield
-
-    @contextmanager
-    def _watched(self) -> Iterator[None]:
+    def watched(self) -> Iterator[None]:
         """An instruction that valgrind does not know is no fault of the build's code."""
+        server, self._sound = self.server, False
         try:
-            with self.server.watched():
+            with server.watched():
                 yield
+            self._sound = True
         except PgaioError:
-            log = self.server.log
-            if log.exists() and UNKNOWN_INSTRUCTION in log.read_text(errors="replace"):
+            if UNKNOWN_INSTRUCTION in server.log_text():
                 raise Unavailable(
-                    f"valgrind cannot run {self._variant.label}, which has instructions that it "
+                    f"valgrind cannot run {self.variant.label}, which has instructions that it "
                     "does not know, such as those of AVX-512; build without -march=native, or add "
                     "-mno-avx512f to CFLAGS"
                 ) from None
+            if self._last and not self._last.restarts:
+                with suppress(psycopg.Error):
+                    server.sql("ROLLBACK")
+                    self._sound = not server.pending
             raise
+
+    def abort(self) -> None:
+        """From another thread: make the count that is under way fail at once."""
+        if server := self._server:
+            for each in filter(None, (server.standby, server)):
+                reaper.end_processes(each.folder)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _start(self) -> None:
+        variant, resources, stack = self.variant, self._host.resources, self._stack
+        launch = counted_launch(self._host, variant, as_timed=self._as_timed)
+        self._sound = False
+        folder = stack.enter_context(self._host.spare_copy(variant))
+        server = CountedServer(resources.workspace, folder, launch, self._valgrind)
+        stack.callback(resources.logs.move_server_log, variant.gate, server.log)
+        stack.callback(server.close)
+        self._server = server
+        with self.watched():
+            server.counted = not variant.workload.restarts
+            server.start()
+        self._host.default_settings |= server.default_settings
+
+    def _rehearse(self, workload: Workload) -> str | None:
+        """An uncounted run fills the caches of catalogs and files, whatever ran before it."""
+        server = self.server
+        if isinstance(workload, Statement):
+            history.forget_others(server, workload, self._last)
+            self._reset(workload)
+            workload.execute(server)
+        elif workload.rehearsed and workload != self._last and not self._as_timed:
+            self._reset(workload)
+            with server.in_turns():
+                return workload.run(server).answer
+        return None
+
+    def _reset(self, workload: Workload) -> None:
+        server = self.server
+        # A path's own reset empties shared buffers. Other workloads expect a new server.
+        server.reruns = self._last is not None and not isinstance(workload, Statement)
+        self._last = workload
+        if server.connected:
+            server.sql("RESET ALL")
+        workload.reset(server)
+        if isinstance(workload, Statement):
+            history.forget_pins(server)
+
+
+def result_of(server: CountedServer, recording: Recording) -> CountResult:
+    """The measures in what the server's `counting` gave."""
+    # Counts that were taken at a depth of 4 must not be held against these.
+    deep = "; io_uring at full depth" if server.launch.setup.method == "io_uring" else ""
+    counts = Counts(toolchain=server.toolchain + deep)
+    result = CountResult(counts, None, server.settings, dict(recording.files))
+    for probe in CALLGRIND_PROBES:
+        with noting_gap(probe.measures, result.gaps):
+            probe.add(recording, counts)
+    return result
 
 
 def counted_launch(host: LocalHost, variant: Variant, *, as_timed: bool = False) -> Launch:
@@ -158,3 +186,11 @@ def counted_launch(host: LocalHost, variant: Variant, *, as_timed: bool = False)
     launch = host.launch(replace(variant, setup=setup, defaults=defaults))
     timeout = host.resources.timeout or launch.timeout + 4 * SLOWDOWN * workload.seconds()
     return replace(launch, timeout=timeout, disk=None)
+
+
+def server_key(host: LocalHost, variant: Variant) -> str:
+    """The same for variants whose counted servers are alike."""
+    launch = counted_launch(host, variant)
+    how = repr((str(variant.setup), sorted(launch.settings.items()), launch.one_core))
+    data = host.resources.data_for(variant.workload)
+    return digest_of([variant.build.info.digest, data.key, how, repr(variant.env)])

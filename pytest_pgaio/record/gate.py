@@ -171,6 +171,8 @@ class Evidence(Model):
     checks: list[Check] = []
     counted: Counted | None = None
     """Its exact counts. Of a timed gate, they only explain."""
+    spared: bool = False
+    """A timed gate that runs no changed code, and whose counts are the same, needs one round."""
     findings: list[Finding] = []
     fault: Fault | None = None
     notes: list[str] = []

@@ -1,5 +1,6 @@
 """The table of measures. Gates, baselines, acceptances, histories and reports all go by it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -29,6 +30,8 @@ class Metric(StrEnum):
     PREFETCHED_TWICE = "blocks prefetched twice"
     PEAK_MEMORY = "peak memory"
     MEMORY_GROWTH = "memory growth"
+    SHORT_LIVED_PEAK = "peak memory of short-lived processes"
+    SHORT_LIVED_GROWTH = "memory growth of short-lived processes"
     READS = "reads"
     BYTES_READ = "bytes read"
     READ_SIZE = "bytes a read"
@@ -41,6 +44,9 @@ class Metric(StrEnum):
     WRITES = "writes"
     EXTENDS = "extends"
     WAL_BYTES = "WAL bytes"
+    WAL_RECORDS = "WAL records"
+    SIZE_ON_DISK = "size on disk"
+    TEMPORARY_BYTES = "temporary files"
     WORKERS_ADDED = "I/O workers added"
     ASYNC_THREADS = "async threads"
     LATENCY_MEAN = "latency mean, ms"
@@ -115,6 +121,10 @@ def _memory(name: str, meaning: str, absolute: int) -> Measure:
     )
 
 
+def _size(name: str, meaning: str) -> Measure:
+    return Measure(name, meaning, 0.05, 2**16, unit="bytes", noise=0.5, shows_work=False)
+
+
 def _writing(name: str, meaning: str, relative: float = 0.05, absolute: float = 8) -> Measure:
     return Measure(name, meaning, relative, absolute, noise=0.5, put_off_as=Metric.DIRTY_BUFFERS)
 
@@ -157,12 +167,17 @@ _ROWS = (
     Measure(
         Metric.WAL_BYTES, "More WAL is written", 0.02, 2 * 8192, unit="bytes", shows_work=False
     ),
+    Measure(Metric.WAL_RECORDS, "More is logged", 0.02, 16, noise=0.5, shows_work=False),
+    _size(Metric.SIZE_ON_DISK, "Tables and indexes take more space, as when it is not reused"),
+    _size(Metric.TEMPORARY_BYTES, "More is spilled to disk"),
     Measure(
         "blocks prefetched in recovery", "Replay waits for its reads", 0.1, 8, more_is_worse=False
     ),
     Measure("shared memory", "More shared memory is allocated", 0.05, 2**16, unit="bytes"),
     _memory(Metric.PEAK_MEMORY, "A process needs more memory", 2**19),
     _memory(Metric.MEMORY_GROWTH, "Memory grows with the work, as from a leak", 96 * 2**10),
+    _memory(Metric.SHORT_LIVED_PEAK, "A parallel worker or recovery needs more memory", 2**19),
+    _memory(Metric.SHORT_LIVED_GROWTH, "Their memory grows with the work, as from a leak", 2**17),
     # Under callgrind.
     Measure(Metric.INSTRUCTIONS, "", 0.02, 1, noise=0.1, reported=0.25),
     Measure(Metric.SYSTEM_CALLS, "", 0.05, 8, noise=0.5, put_off_as=Metric.DIRTY_BUFFERS),
@@ -187,6 +202,12 @@ _ROWS = (
     Measure(Metric.PREFETCHED_TWICE, "The kernel is given the same advice again", 0.1, 16),
 )
 MEASURES: dict[str, Measure] = {str(row.name): row for row in _ROWS}
+
+
+ALLOCATOR = re.compile(
+    r"(m|c|re)alloc|free|(_int_|tcache_|sysmalloc)\w*|unlink_chunk|malloc_consolidate|systrim"
+)
+"""glibc's. How long it searches for memory depends on all that the process has done before."""
 
 
 def discounts(own: Mapping[str, int]) -> dict[str, int]:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from .gate_id import for_gate
-from .measures import MEASURES, discounts, measure_of
+from .measures import ALLOCATOR, MEASURES, discounts, measure_of
 
 Data = dict[str, Any]
 DAMAGE = (AttributeError, IndexError, KeyError, TypeError, ValueError)
@@ -19,6 +19,11 @@ _PAGE_FAULTS = ", timed with page faults"
 """Format 1 also timed the first use of each shared buffer, which makes it another testbed."""
 _WHOLE_SEARCHES = "; long hash searches counted in full"
 """Such a count stays as it was taken, and cannot be compared with today's."""
+_OLD_COUNTER = "; the counter of 0.3 or earlier"
+_PATHS = (
+    *("Statement", "Writing", "Read", "Write", "CreateDatabase", "Connect", "TwoSessions"),
+    *("OnlyWideCached", "Checkpoint", "DirtyEviction", "Recovery", "Standby"),
+)
 _ACCEPTED = re.compile(r"accepted: .*?, because: (.*)", re.DOTALL)
 _OUTCOMES = {"same": "pass", "better": "pass", "worse": "fail", "unsteady": "inconclusive"}
 
@@ -34,20 +39,28 @@ def upgrade_record(data: Data) -> Data:
 
 def upgrade_baselines(data: Data) -> Data:
     """Format 2 only added keys to format 1."""
-    if data["format"] not in (1, 2):
+    if data["format"] not in (1, 2, 3):
         return data
     with suppress(*DAMAGE):
-        for build in data.get("builds", []):
-            build["programs_only"] = build["origin"] != "conda-forge"
+        if data["format"] < 3:
+            _baselines_to_3(data)
         for entry in data.get("gates", []):
-            entry["counters"] = entry.get("counters") or {}
             for counts in entry.get("counts", []):
-                _counts_to_3(counts)
-            entry["testbeds"] = {
-                name if timing.pop("prefaulted", False) else name + _PAGE_FAULTS: timing
-                for name, timing in entry.get("testbeds", {}).items()
-            }
-    return data | {"format": 3}
+                _counts_to_4(counts, entry)
+    return data | {"format": 4}
+
+
+def _baselines_to_3(data: Data) -> None:
+    for build in data.get("builds", []):
+        build["programs_only"] = build["origin"] != "conda-forge"
+    for entry in data.get("gates", []):
+        entry["counters"] = entry.get("counters") or {}
+        for counts in entry.get("counts", []):
+            _counts_to_3(counts)
+        entry["testbeds"] = {
+            name if timing.pop("prefaulted", False) else name + _PAGE_FAULTS: timing
+            for name, timing in entry.get("testbeds", {}).items()
+        }
 
 
 def _record_to_2(data: Data) -> None:
@@ -106,6 +119,9 @@ def _record_to_3(data: Data) -> None:
 def _record_to_4(data: Data) -> None:
     for gate in data.get("gates", []):
         gate["blocking_gaps"] = gate.pop("missed", [])
+        counted = gate.get("counted") or {}
+        for counts in filter(None, (counted.get("subject"), counted.get("other"))):
+            _counts_to_4(counts, gate)
         if (acceptance := gate.get("acceptance")) and not acceptance["ratio"]:
             acceptance["once"] = True
         findings = gate.get("findings", [])
@@ -113,6 +129,18 @@ def _record_to_4(data: Data) -> None:
         if len(unmet) == len(measures := _unmet(gate)):
             for finding, (name, times) in zip(unmet, measures.items(), strict=True):
                 finding |= {"measure": name, "times_worse": times}
+
+
+def _counts_to_4(counts: Data, gate: Data) -> None:
+    """Paths are now rehearsed, writes logged as for a replica, and malloc charged by the call."""
+    if "instructions" not in counts:
+        return
+    own = counts.get("functions", {})
+    allocating = sum(cost for name, cost in own.items() if ALLOCATOR.fullmatch(name))
+    is_path = gate.get("parameters", {}).get("workload") in _PATHS
+    wrote = counts.get("totals", {}).get("WAL writes")
+    if is_path or wrote or allocating > counts["instructions"] / 200:
+        counts["toolchain"] = counts.get("toolchain", "") + _OLD_COUNTER
 
 
 def _unmet(gate: Data) -> dict[str, float]:

@@ -73,6 +73,8 @@ def _news(run: RunRecord) -> Iterator[str]:
     passed = (gate.counted for gate in exact if gate.verdict == "pass" and not gate.accepted)
     if moved := sum(any(c.reported for c in counted.changes) for counted in passed if counted):
         yield f"counts changed in {facts.counted(moved, 'gate')}"
+    if spared := sum(gate.spared for gate in run.gates):
+        yield f"timed briefly, as they run no changed code: {facts.counted(spared, 'gate')}"
     if run.patch:
         yield patch_sentence(run.patch)
 

@@ -1,11 +1,13 @@
 """What one gate is given in one run: its plan, its builds and its bounds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..builds.build import Build
 from ..hosts.host import Host, Variant
 from ..patch.coverage import Coverage
-from ..probes.counting import Counting
+from ..patch.traps import Traps
+from ..probes.base import Steps
+from ..probes.counter import Counter
 from ..record.entry import Entry
 from ..record.gate import CONTROL, REFERENCE, SUBJECT
 from ..servers.settings import Setup
@@ -45,10 +47,14 @@ class GateCase:
     testbed: str = ""
     no_baseline: str = "no baseline"
     """What to say if a baseline is needed and there is none."""
-    counting: Counting | None = None
+    counter: Counter | None = None
     """None on a server that we do not start."""
     coverage: Coverage | None = None
     """None without a reference build."""
+    traps: Traps | None = None
+    """For a timed gate that needs only one round if none of these fires."""
+    steps: dict[str, Steps] = field(default_factory=dict)
+    """By side, those of its latest count under callgrind."""
 
     def variants(self, *, timed: bool) -> list[Variant]:
         """The subject, then the control and the reference where there are any."""

@@ -1,18 +1,18 @@
 """Exact gates: count each build, and count again before believing a difference."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar
 
 from ..hosts.host import Variant
 from ..patch.coverage import Costs, name_line
-from ..probes.counting import CountResult, observe
+from ..probes.base import CountResult, Mode
 from ..record.counts import Change, Counted, Counts
 from ..record.gate import REFERENCE, STORED, SUBJECT, Basis, Evidence, Finding
 from ..record.measures import MEASURES, Measure, Metric, measure_of
 from ..system.errors import NothingToCompare, PgaioError
 from ..verdict import counts as judge
 from ..verdict import wording
+from ..verdict.recount import ON_NEW_SERVERS, UNDER_CALLGRIND, Repeats, counts_needed
 from ..workloads.paths import CODE_PATHS
 from .case import GateCase
 from .experiment import Experiment
@@ -25,23 +25,24 @@ workers' queue is locked. How often that happens depends on the machine."""
 
 
 class ExactExperiment(Experiment):
+    mode: ClassVar[Mode]
+    repeats: ClassVar[Repeats]
     fewest_runs: int
     """Of the build under test."""
-    confirming_runs: ClassVar[int]
-    """Of each build, before a change is reported or a count is stored."""
-    most_runs: ClassVar[int]
-    """Of each build, where a changed count varies."""
 
     def __init__(self, case: GateCase) -> None:
+        if not case.counter:
+            raise NothingToCompare("counts can be taken only on a server that we start")
         super().__init__(case.host, case.variants(timed=False), case.answers)
         self.case = case
         self.runs: dict[str, list[Counts]] = {name: [] for name in self.variants}
+        self._counter = case.counter
+        self._first_results: dict[str, CountResult] = {}
         self._gaps: dict[str, None] = {}
         self._changes: list[Change] = []
 
-    @abstractmethod
-    def count(self, variant: Variant, number: int) -> CountResult:
-        """The variant's count with this number, from 0."""
+    def take(self, variant: Variant, result: CountResult) -> None:
+        """Use what only this kind of count gives, before it joins `runs`."""
 
     def moved_bounds(self) -> Mapping[str, Measure]:
         return {}
@@ -54,16 +55,22 @@ class ExactExperiment(Experiment):
 
     def step(self) -> None:
         wanted = self._wanted()
-        for name in wanted:
-            variant = self.variants[name]
-            result = self.count(variant, len(self.runs[name]))
+        submit = self._counter.submit
+        counts = [submit(self.variants[name], self.mode, len(self.runs[name])) for name in wanted]
+        for name, count in zip(wanted, counts, strict=True):
+            variant, result = self.variants[name], count.result()
             self.note(variant, result.answer, result.settings, result.sample)
+            self.take(variant, result)
             self.runs[name].append(result.counts)
+            self.sampling_seconds += result.seconds
+            self._first_results.setdefault(name, result)
             self._gaps |= dict.fromkeys(result.gaps)
         self.first.append(wanted[0])
         self._changes = judge.compare(
             self._other_side()[1], self.runs[SUBJECT], self.moved_bounds()
         )
+        if not self._wanted():
+            self._update_cache()
 
     def evidence(self) -> Evidence:
         against, theirs = self._other_side()
@@ -92,14 +99,21 @@ class ExactExperiment(Experiment):
         """The sides that need another count."""
         if not self.rounds:
             return list(self.variants)
-        moved = [c for c in self._changes if c.reported or c.outcome == "inconclusive"]
-        needed = self.confirming_runs if moved or self.case.terms.recording else 1
-        sides = [judge.combined(runs) for runs in self.runs.values()]
-        for name in (change.measure for change in moved):
-            if measure_of(name).raced or not all(side.repeated(name) for side in sides):
-                needed = self.most_runs
+        needed = counts_needed(self._changes, list(self.runs.values()), self.repeats)
+        if self.case.terms.recording:
+            needed = max(needed, self.repeats.confirming)
         least = {SUBJECT: max(needed, self.fewest_runs)}
         return [name for name, runs in self.runs.items() if len(runs) < least.get(name, needed)]
+
+    def _update_cache(self) -> None:
+        """A count is kept once it has repeated, or has agreed with the other side's."""
+        agreed = any(change.outcome for change in self._changes)
+        for name, runs in self.runs.items():
+            counts, result = judge.combined(runs), self._first_results.pop(name)
+            if not all(counts.repeated(m) for m in counts.totals if measure_of(m).judged):
+                self._counter.forget(self.variants[name], self.mode)
+            elif len(runs) > 1 or agreed:
+                self._counter.remember(self.variants[name], self.mode, result)
 
     def _other_side(self) -> tuple[str, list[Counts]]:
         """The reference before what is stored, and the same toolchain before either."""
@@ -133,15 +147,13 @@ class ExactExperiment(Experiment):
 class CounterExperiment(ExactExperiment):
     """On ordinary servers, a new one for each run."""
 
+    mode = Mode.NEW_SERVER
+    repeats = ON_NEW_SERVERS
     fewest_runs = 4  # A build may misbehave in only some of its backends.
-    confirming_runs = 4
-    most_runs = 7  # All runs of one build are worse than all of its twin's once in 3,432 times.
 
-    def count(self, variant: Variant, number: int) -> CountResult:
-        result = observe(self.host, variant)
+    def take(self, variant: Variant, result: CountResult) -> None:
         if not result.counts.totals:
             raise PgaioError(f"{type(variant.workload).__name__} reports no I/O counters")
-        return result
 
     def moved_bounds(self) -> Mapping[str, Measure]:
         if REFERENCE in self.runs or "io_min_workers" not in self.sides[SUBJECT].settings:
@@ -152,25 +164,21 @@ class CounterExperiment(ExactExperiment):
 class InstructionExperiment(ExactExperiment):
     """Under callgrind, on warm servers that the gates share."""
 
-    confirming_runs = 2
-    most_runs = 3
+    mode = Mode.CALLGRIND
+    repeats = UNDER_CALLGRIND
 
     def __init__(self, case: GateCase) -> None:
-        if not case.counting:
-            raise NothingToCompare("instructions can be counted only on a server that we start")
         super().__init__(case)
-        self._counting = case.counting
         self._changed_code: Costs = {}
         # Nothing is known of a user's workload, so its runs must show how far they can be trusted.
-        self.fewest_runs = 1 if case.plan.workload in CODE_PATHS.values() else self.most_runs
+        self.fewest_runs = 1 if case.plan.workload in CODE_PATHS.values() else self.repeats.most
 
-    def count(self, variant: Variant, number: int) -> CountResult:
-        result = self._counting.count(variant, number)
+    def take(self, variant: Variant, result: CountResult) -> None:
         self.host.resources.logs.keep_callgrind_files(variant.gate, variant.name, result.files)
-        if (coverage := self.case.coverage) and variant.name == SUBJECT and number == 0:
+        self.case.steps[variant.name] = result.steps
+        if (coverage := self.case.coverage) and variant.name == SUBJECT and not self.rounds:
             self._changed_code = coverage.costs_in(result.files.values(), result.counts)
             coverage.add(self._changed_code, self.case.name)
-        return result
 
     def moved_bounds(self) -> Mapping[str, Measure]:
         return judge.with_bound(self.case.terms.build_bound)
@@ -179,18 +187,6 @@ class InstructionExperiment(ExactExperiment):
         if counted.against == REFERENCE:
             before, after = (self.runs[name][0] for name in (REFERENCE, SUBJECT))
             name_line(counted.changes, self._changed_code, before, after)
-
-    def step(self) -> None:
-        super().step()
-        if self.standing():
-            return
-        agreed = any(change.outcome for change in self._changes)
-        for name, runs in self.runs.items():
-            counts = judge.combined(runs)
-            if not all(counts.repeated(m) for m in counts.totals if measure_of(m).judged):
-                self._counting.forget(self.variants[name])
-            elif len(runs) > 1 or agreed:
-                self._counting.confirm(self.variants[name])
 
 
 def _shows_work(counts: Counts) -> bool:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..builds.build import Build
-from ..hosts.host import Host, Variant
+from ..hosts.host import Host, Taken, Variant
 from ..record.gate import Evidence, Side
 from ..record.sample import Sample
 from .answers import Answers
@@ -60,9 +60,15 @@ class Experiment(ABC):
 
     def take_round(self, order: Sequence[str]) -> dict[str, Sample]:
         """One sample of each of these variants, in this order."""
+        return self.keep_round(order, self.sample([self.variants[name] for name in order]))
+
+    def sample(self, variants: Sequence[Variant]) -> list[Taken]:
         started = time.monotonic()
-        taken = self.host.sample([self.variants[name] for name in order])
+        taken = self.host.sample(variants)
         self.sampling_seconds += time.monotonic() - started
+        return taken
+
+    def keep_round(self, order: Sequence[str], taken: Sequence[Taken]) -> dict[str, Sample]:
         for name, (sample, settings, _) in zip(order, taken, strict=True):
             self.note(self.variants[name], sample.answer, settings, sample)
         self.first.append(order[0])

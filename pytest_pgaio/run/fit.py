@@ -27,14 +27,13 @@ def check_fit(hosts: Hosts, plans: Sequence[Plan], reference: Build | None) -> s
     if not hosts.host_for(workloads[0]).on_this_machine:
         return f"estimate: {length}, and {sum(data.values()):,} MB on each server"
     _check_memory(hosts, workloads)
-    formats = {
-        hosts.local.clusters.format_of(build) for build in (hosts.subject, reference) if build
-    }
+    clusters = hosts.local.clusters
+    formats = {clusters.format_of(build): build for build in (hosts.subject, reference) if build}
     cached = sum(
-        megabytes
-        for key, megabytes in data.items()
-        for form in formats
-        if not (hosts.cache.folder("datasets") / f"{key}-{form}").exists()
+        dataset.megabytes + CLUSTER_MB
+        for dataset in {workload.dataset() for workload in workloads}
+        for build in formats.values()
+        if not (hosts.cache.folder("datasets") / clusters.entry_name(build, dataset)).exists()
     )
     # Copies stay for the run. A round's small servers run side by side, each on a copy of its own.
     pools = {(w.dataset().key, type(w) if w.writes else None): w for w in workloads}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..record.gate import REFERENCE, SUBJECT, Evidence, Fault
+from ..record.gate import REFERENCE, SUBJECT, Evidence, Fault, GateRecord
 from ..system.errors import BuildFault, Lacking, NoThreshold, OverLimit, Undecided
 from ..verdict.policy import Policy
 from .case import GateCase
@@ -39,6 +39,12 @@ class GateTask(Task):
     def facts(self) -> dict[str, Any]:
         unit = self.case.plan.workload.unit
         return {"parameters": self._parameters, "unit": unit, "testbed": self.case.testbed}
+
+    def finish(self) -> GateRecord:
+        record = super().finish()
+        if self.label.exact:  # The rest was spent waiting for a core.
+            record.seconds = record.sampling_seconds
+        return record
 
     def evidence(self) -> Evidence:
         found = super().evidence()

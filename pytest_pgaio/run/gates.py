@@ -1,14 +1,15 @@
 """One run of gates: it opens each gate, shares out the error bound, and writes the outputs."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from ..history.update import update
 from ..options.table import Options
 from ..patch.coverage import Coverage
-from ..probes.counting import Counting
+from ..patch.traps import Traps
 from ..record.entry import Entry
 from ..record.gate import Acceptance, Evidence, Fault, GateRecord
 from ..record.gate_id import for_gate
@@ -27,16 +28,17 @@ from .context import Context
 from .fit import check_fit
 from .gate_task import GateTask
 from .keeping import keep_clusters
-from .kinds import INSTRUCTIONS, KINDS, TIMED
+from .kinds import KINDS, TIMED
 from .patch import changes_of_run, runs_changed_code
 from .plan import Plan
+from .reach import changed_code_first, traps_for
 from .reference import Implied
-from .run import Run
+from .run import Run, T
 from .scheduler import Scheduler
 from .stored import baselines_of_run
 from .task import Label, judged
 from .timed import bounds
-from .unchanged import counts_unchanged
+from .unchanged import counts_unchanged, may_be_spared
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,6 @@ class GateRun(Run):
         self.path = options.json
         self._selection = selection
         self._answers = Answers()
-        self._counting = Counting(context.hosts.local)
         self._cases: dict[str, GateCase] = {}
         self._unjudged: dict[str, str] = {}
         """Gates that are not run, with the baseline that each lacks."""
@@ -125,12 +126,9 @@ class GateRun(Run):
             entry,
             testbed,
             f"{lack}{RECORD_WITH}{self._selection.recording}",
-            self._counting if host is self.context.hosts.local else None,
+            self.counter if host is self.context.hosts.local else None,
             self._coverage,
         )
-        if case.counting and kind is INSTRUCTIONS:
-            for variant in case.variants(timed=False):
-                case.counting.expect(variant)
         self._cases[label.id] = case
         builds = [build for build in (case.reference, case.subject) if build]
         for note in self.context.lacks(builds, plan.workload.settings):
@@ -152,6 +150,16 @@ class GateRun(Run):
             gaps=gaps,
             blocking_gaps=blocking_gaps,
         )
+
+    def decided(
+        self, tasks: Sequence[T], scheduler: Scheduler, watch: Callable[[], None] = lambda: None
+    ) -> Generator[T, None, None]:
+        ids = [task.label.id for task in tasks if task.label.exact]
+        cases = [self._cases[id] for id in ids if id in self._cases]
+        changes = self._coverage.changes if self._coverage else None
+        with changed_code_first(self.counter, cases, changes):
+            ranked = sorted(tasks, key=lambda task: self.counter.ranks.get(task.label.name, 0))
+            yield from super().decided(ranked, scheduler, watch)
 
     def unmeasured(self, label: Label, fault: Fault, *, by_flag: bool = False) -> GateRecord:
         """The record of a gate whose test ended without a measurement."""
@@ -300,7 +308,14 @@ class GateRun(Run):
         unchanged = not self._options.strict and counts_unchanged(case, exact)
         changed = runs_changed_code(case, self._cases.values())
         terms = replace(case.terms, counts_unchanged=unchanged, runs_changed_code=changed)
-        return replace(case, terms=terms)
+        spared = not (self._options.strict or changed) and may_be_spared(case, exact)
+        return replace(case, terms=terms, traps=self._traps if spared else None)
+
+    @cached_property
+    def _traps(self) -> Traps | None:
+        """None unless they show all that the patch has changed."""
+        changes = self._coverage.changes if self._coverage else None
+        return traps_for(self.counter.host, changes) if changes and changes.complete else None
 
     def _parameters(self, plan: Plan) -> dict[str, object]:
         against = plan.against

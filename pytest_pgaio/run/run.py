@@ -13,6 +13,7 @@ import psutil
 from ..builds.build import Build
 from ..history.baselines import named_builds
 from ..hosts import machine
+from ..probes.counter import Counter
 from ..record.gate import GateRecord
 from ..record.run_record import RunRecord
 from ..system.errors import PgaioError
@@ -36,6 +37,8 @@ class Run:
         self.settings = context.settings  # A wrong one is reported before the wait for a turn.
         context.take_turn()
         options, subject, hosts = context.options, context.subject.info, context.hosts
+        self.counter = Counter(hosts.local)
+        context.stack.callback(self.counter.stop)
         self.record = RunRecord(
             tool=version("pytest-pgaio"),
             started=datetime.fromtimestamp(self._launched, UTC).isoformat(timespec="seconds"),
@@ -75,9 +78,12 @@ class Run:
 
         exact = [task for task in tasks if task.label.exact]
         timed = [task for task in tasks if not task.label.exact]
-        for order in (side_by_side(exact, between_turns), scheduler.run(timed, between_turns)):
-            with closing(order):
-                yield from order
+        with closing(side_by_side(exact, between_turns, self.counter.stop)) as order:
+            yield from order
+        if timed:
+            self.counter.stop()  # Even idle servers would disturb the timing.
+        with closing(scheduler.run(timed, between_turns)) as order:
+            yield from order
 
     def add(self, gate: GateRecord) -> None:
         self.record.gates = [other for other in self.record.gates if other.id != gate.id] + [gate]

@@ -5,10 +5,10 @@ however long it pauses, so they hold under any such order.
 """
 
 import math
-import os
 import time
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
@@ -22,8 +22,6 @@ RED_PAIRS = 60
 """Until here a gate that stands over its bound goes before all others."""
 ALARM = 1.0
 """A suspicion that cannot wait for the other gates' first rounds: one pair 8% over its bound."""
-MOST_AT_ONCE = 8
-"""Each exact gate that is under way holds a copy of its data, and locked memory for io_uring."""
 
 
 @dataclass(frozen=True)
@@ -139,18 +137,22 @@ def _priority(standing: Standing, seconds: float) -> tuple[int, bool, float]:
 
 
 def side_by_side(
-    tasks: Sequence[T], tick: Callable[[], None] = lambda: None
+    tasks: Sequence[T], tick: Callable[[], None], stop: Callable[[], None]
 ) -> Generator[T, None, None]:
-    """Runs exact tasks on all cores, and yields each as it ends. `tick` is called meanwhile."""
+    """Yields each exact task as it ends, and calls `tick` meanwhile.
+
+    All are under way at once, and wait for the counter to give them a core. If they are abandoned,
+    `stop` must end that wait.
+    """
     abandoned = False
 
     def finish(task: T) -> T:
-        while task.standing and not abandoned:
-            task.advance(1)
+        with suppress(CancelledError):
+            while task.standing and not abandoned:
+                task.advance(1)
         return task
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
-    with ThreadPoolExecutor(min(cores, MOST_AT_ONCE)) as pool:
+    with ThreadPoolExecutor(len(tasks) or 1) as pool:
         pending = [pool.submit(finish, task) for task in tasks]
         try:
             while pending:
@@ -161,3 +163,5 @@ def side_by_side(
                     yield future.result()
         finally:
             abandoned = True
+            while wait(pending, timeout=0.05).not_done:
+                stop()

@@ -29,6 +29,17 @@ def counts_unchanged(timed: GateCase, exact: Sequence[tuple[GateCase, GateRecord
     )
 
 
+def may_be_spared(timed: GateCase, exact: Sequence[tuple[GateCase, GateRecord]]) -> bool:
+    """Whether its counts are the same. For a workload without code paths, all gates' must be."""
+    terms = timed.terms
+    if terms.bound or terms.build_bound or terms.recording or terms.absolute:
+        return False
+    if timed.plan.workload.code_paths():
+        return counts_unchanged(timed, exact)
+    compared = [gate for _, gate in exact if gate.counted and gate.counted.against == REFERENCE]
+    return bool(compared) and all(map(_is_same, compared))
+
+
 def _same_reference(one: GateCase, other: GateCase) -> bool:
     digests = {case.reference.info.digest if case.reference else None for case in (one, other)}
     return len(digests) == 1 and None not in digests

@@ -1,31 +1,25 @@
-"""Counting a case on both builds at once, on warm servers that start when first needed."""
+"""A case's workload on both builds, and what the counter saw of it."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
-
-import psycopg
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
 
 from ..builds.build import Build
 from ..hosts.host import Variant
-from ..hosts.local_host import LocalHost
 from ..patch.changes import Place
 from ..patch.coverage import Costs, Coverage
-from ..probes.callgrind.valgrind import Valgrind, find_valgrind
-from ..probes.counting import WarmServer
+from ..probes.base import CountResult, Mode
+from ..probes.counter import Counter
 from ..record.counts import Counts
 from ..record.gate import REFERENCE, SUBJECT
 from ..record.measures import Metric
-from ..servers import buffers
-from ..system.errors import PgaioError, Unavailable
+from ..system.errors import BuildFault, PgaioError, Unavailable
 from ..workloads.steps import SqlSteps
 from . import sql
-from .case import Case, ServerKind
+from .case import Case
 
 NAME = "search"
-_FLUSH = "SELECT pg_stat_force_next_flush()"
 
 
 @dataclass(frozen=True)
@@ -43,15 +37,6 @@ class Observation:
 Outcome = Observation | PgaioError
 
 
-class _SearchValgrind(Valgrind):
-    def command(self, folder: Path) -> list[str]:
-        """The counts of a case's preparation are dropped, since they take long to write out.
-
-        In our own session, Ctrl-C would end the server too, which would pass for a crash.
-        """
-        return ["setsid", *super().command(folder), "--zero-before=pg_stat_reset_shared"]
-
-
 def variants(case: Case, steps: SqlSteps, subject: Build, reference: Build) -> list[Variant]:
     return [
         Variant(name, build.info.name or name, build, sql.setup_of(case), steps, NAME)
@@ -60,73 +45,40 @@ def variants(case: Case, steps: SqlSteps, subject: Build, reference: Build) -> l
 
 
 class CaseCounting:
-    """Cases of different kinds of server may be counted at the same time."""
-
-    def __init__(self, host: LocalHost, builds: Sequence[Build], coverage: Coverage) -> None:
+    def __init__(self, counter: Counter, builds: Sequence[Build], coverage: Coverage) -> None:
         """`builds` are the subject and the reference."""
-        self._host = host
+        counter.valgrind()
+        self._counter = counter
         self._builds = builds
-        found = find_valgrind(host.resources.cache, host.resources.workspace)
-        self._valgrind = _SearchValgrind(**vars(found))
         self._coverage = coverage
-        self._servers: dict[tuple[ServerKind, str], tuple[WarmServer, ExitStack]] = {}
+        self._faults = 0
 
-    def count(self, case: Case) -> tuple[Outcome, Outcome]:
-        """The subject's and the reference's. A server that cannot start raises."""
-        sides = variants(case, sql.counted(case), *self._builds)
-        with ThreadPoolExecutor(2) as pool:
-            ours, theirs = pool.map(lambda variant: self._count(case, variant), sides)
-        if isinstance(ours, PgaioError) or isinstance(theirs, PgaioError):
-            self._recover(case.server)
-        return ours, theirs
+    def count(self, cases: Sequence[Case], *, again: bool = False) -> list[tuple[Outcome, Outcome]]:
+        """The subject's and the reference's for each. A server that cannot start raises.
 
-    def close(self) -> None:
-        for key in list(self._servers):
-            self._servers.pop(key)[1].close()
+        What ran before moves a count a little. So counts that are to confirm another have their own
+        servers, and when one side's has died, both get new ones.
+        """
+        submit = partial(
+            self._counter.submit_anew, mode=Mode.CALLGRIND, group=2 * self._faults + again
+        )
+        pairs = [[*map(submit, variants(c, sql.counted(c), *self._builds))] for c in cases]
+        seen = [(self._seen(ours, is_subject=True), self._seen(theirs)) for ours, theirs in pairs]
+        self._faults += any(type(ours) is not type(theirs) for ours, theirs in seen)
+        return seen
 
-    def _count(self, case: Case, variant: Variant) -> Outcome:
-        if (key := (case.server, variant.name)) not in self._servers:
-            stack = ExitStack()
-            warm = stack.enter_context(WarmServer(self._host, variant, self._valgrind))
-            self._servers[key] = warm, stack
+    def _seen(self, count: Future[CountResult], *, is_subject: bool = False) -> Outcome:
         try:
-            return self._observe(case, self._servers[key][0], variant.name == SUBJECT)
-        except Unavailable:
+            result = count.result()
+        except (Unavailable, BuildFault):
             raise
         except PgaioError as error:
             return error
-
-    def _observe(self, case: Case, warm: WarmServer, is_subject: bool) -> Observation:
-        steps, server = sql.counted(case), warm.server
-        # Planning once loads the catalogs, which would dilute a small statement.
-        planning = [f"EXPLAIN {steps.explain}"] if steps.explain else []
-        before = (*steps.before, *planning, _FLUSH, "SELECT pg_stat_reset_shared('io')")
-        result = warm.count(replace(steps, before=before))
-        counts, answer = result.counts, str(result.answer)
-        with server.watched():
-            server.sql(_FLUSH)
-            reads = server.sql("SELECT sum(reads) FROM pg_stat_io WHERE object <> 'wal'")[0][0]
-            counts.totals[Metric.READS] = int(reads)
-            if case.small_buffers and not case.writes:  # With many, this takes too long.
-                counts.totals[Metric.BUFFERS_TAKEN] = buffers.taken(server, steps.tables())
-            plan = steps.plan(server)
-            if case.writes:
-                server.sql("RESET ALL")
-                answer += repr(server.sql(sql.contents(steps).encode()))
-        changed_code: Costs = {}
+        counts, changed_code = result.counts, {}
         if is_subject:
-            changed_code = self._coverage.costs_in(result.files.values(), counts)
+            changed_code = dict(self._coverage.costs_in(result.files.values(), counts))
             self._coverage.add(changed_code)
         ran, places = counts.parts[Metric.INSTRUCTIONS], self._coverage.changes.places
         entered = {place._replace(line=0) for place in places if place.function in ran}
-        return Observation(counts, answer, plan, changed_code, frozenset({*changed_code, *entered}))
-
-    def _recover(self, kind: ServerKind) -> None:
-        """If one server has died both start anew, since what ran before moves a count a little."""
-        keys = [(kind, name) for name in (SUBJECT, REFERENCE)]
-        with suppress(psycopg.Error):
-            for key in keys:
-                self._servers[key][0].server.sql("ROLLBACK")
-            return
-        for key in keys:
-            self._servers.pop(key)[1].close()
+        answer, reached = f"{result.answer}{result.left}", frozenset({*changed_code, *entered})
+        return Observation(counts, answer, result.plan, changed_code, reached)

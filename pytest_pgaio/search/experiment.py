@@ -2,9 +2,7 @@
 
 import os
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
 from ..hosts.host import Host, Variant
@@ -17,13 +15,12 @@ from ..system.errors import PgaioError
 from .case import CHOICES, Case, ServerKind
 from .counting import CaseCounting
 from .drawing import Drawing
-from .result import CaseResult, result_of
+from .result import FAULTS, CaseResult, result_of
 
 BATCH = 8
 """Cases for each pair of cores."""
 CASES_A_SERVER = 24
 """Servers take long to start, so one more kind of them joins after each so many cases."""
-RECOUNTS = 3
 KEPT_SHARE = 0.7
 """Of its effect, which a simpler case must keep."""
 DRAWING_SHARE = 0.7
@@ -72,7 +69,6 @@ class SearchExperiment(Experiment):
         self.first.append(next(iter(self.variants)))  # Even half a round may have findings.
         if (doing := next(self._rounds, None)) is None:
             self._rounds = None
-            self._counting.close()
         else:
             self.doing = doing
 
@@ -93,7 +89,7 @@ class SearchExperiment(Experiment):
         """It yields what it is doing, often enough for Ctrl-C to be prompt."""
         while not self.cases or self.share_used() < (DRAWING_SHARE if self._findings else 1):
             batch = self._drawing.batch(BATCH * self._pairs_of_cores, self._open_kinds())
-            for result in self._count_batch(batch):
+            for result in self._count(batch):
                 self._take(result)
             if not self.cases:
                 raise PgaioError(f"the reference ran no case: {self._errors[0]}")
@@ -108,17 +104,20 @@ class SearchExperiment(Experiment):
     def _open_kinds(self) -> list[ServerKind]:
         return self._kinds[: self._pairs_of_cores + self.cases // CASES_A_SERVER]
 
-    def _count(self, case: Case, runs: int = 1) -> CaseResult:
-        return result_of(case, [self._counting.count(case) for _ in range(runs)])
+    def _count(self, cases: Sequence[Case]) -> list[CaseResult]:
+        counted = zip(cases, self._counting.count(cases), strict=True)
+        return [result_of(case, [run]) for case, run in counted]
 
-    def _count_batch(self, cases: Sequence[Case]) -> list[CaseResult]:
-        groups = defaultdict(list)
-        for case in cases:
-            groups[case.server].append(case)
-        # One more, since a pair of servers rests while we read what it wrote.
-        with ThreadPoolExecutor(self._pairs_of_cores + 1) as pool:
-            done = pool.map(lambda group: [self._count(case) for case in group], groups.values())
-            return [result for results in done for result in results]
+    def _count_again(self, first: CaseResult) -> CaseResult:
+        """The first count is left out, since it is the worst of many. A fault never is."""
+        runs = list(first.runs) if first.kind in FAULTS else []
+        while True:
+            runs += self._counting.count([first.case], again=True)
+            result = result_of(first.case, runs)
+            if result.error:
+                return first if first.kind in FAULTS else result
+            if len(runs) >= result.counts_needed():
+                return result
 
     def _take(self, result: CaseResult) -> None:
         """Count it again if it has a new cause, or is far beyond the known case of its cause."""
@@ -127,7 +126,7 @@ class SearchExperiment(Experiment):
             return
         self.cases += 1
         if result.kind and self._is_news(result):
-            result = self._count(result.case, RECOUNTS)
+            result = self._count_again(result)
             if result.kind and self._is_news(result):
                 others = [found for found in self._findings if not found.shares_cause(result)]
                 self._findings = [*others, result]
@@ -144,15 +143,17 @@ class SearchExperiment(Experiment):
             enough = abs(result.loss) >= KEPT_SHARE * abs(finding.loss)
             return result.shares_cause(finding) and enough
 
-        case, tried = finding.case, set()
+        simplest, tried = finding, set()
         for name in reversed(CHOICES):
-            for simpler in case.simpler(name):
+            for simpler in simplest.case.simpler(name):
                 if self.share_used() > until or simpler in tried:
                     continue
                 tried.add(simpler)
                 yield "shrinking"
-                if simpler.server in self._open_kinds() and keeps_effect(self._count(simpler)):
-                    case = simpler
+                if simpler.server in self._open_kinds() and keeps_effect(
+                    found := self._count([simpler])[0]
+                ):
+                    simplest = found
                     break
-        if case != finding.case and keeps_effect(result := self._count(case, RECOUNTS)):
+        if simplest is not finding and keeps_effect(result := self._count_again(simplest)):
             self._findings = [result if found is finding else found for found in self._findings]

@@ -12,9 +12,13 @@ from ..record.search import Kind
 from ..system.errors import PgaioError
 from ..verdict import counts as judge
 from ..verdict import wording
+from ..verdict.recount import Repeats, counts_needed
 from .case import Case
 from .counting import Observation, Outcome
 
+FAULTS = ("crash", "rows")
+REPEATS = Repeats(3, 4)
+"""More than a gate takes, since a search picks the worst of many cases."""
 # Some cases are far smaller than any gate, and a trifle would be a large share of them.
 _FLOORS: dict[str, int] = {Metric.INSTRUCTIONS: 10_000, Metric.READS: 4}
 _ROWS = {name: replace(MEASURES[name], absolute=floor) for name, floor in _FLOORS.items()}
@@ -35,6 +39,14 @@ class CaseResult:
     reached: frozenset[Place] = frozenset()
     error: str = ""
     """What kept the reference from running it."""
+    runs: Sequence[tuple[Outcome, Outcome]] = ()
+
+    def counts_needed(self) -> int:
+        if self.kind in FAULTS:  # To say how often it happens.
+            return REPEATS.most
+        sides = zip(*self.runs, strict=True)
+        counts = [[run.counts for run in side if isinstance(run, Observation)] for side in sides]
+        return counts_needed(self.changes, counts, REPEATS)
 
     def shares_cause(self, other: "CaseResult") -> bool:
         if self.kind != other.kind:
@@ -43,24 +55,31 @@ class CaseResult:
 
 
 def result_of(case: Case, runs: Sequence[tuple[Outcome, Outcome]]) -> CaseResult:
-    """`runs` has the subject's and the reference's outcomes. Only what all of them show counts."""
+    """`runs` has the subject's and the reference's outcomes.
+
+    A crash or a wrong row counts the first time. Anything else counts only if all runs show it.
+    """
+    return replace(_judged(case, runs), runs=runs)
+
+
+def _judged(case: Case, runs: Sequence[tuple[Outcome, Outcome]]) -> CaseResult:
     ours = [run for run, _ in runs if isinstance(run, Observation)]
     theirs = [run for _, run in runs if isinstance(run, Observation)]
     if errors := [run for _, run in runs if isinstance(run, PgaioError)]:
         return CaseResult(case, error=str(errors[0]))
+
+    def how_often(times: int) -> str:
+        return f", in {times} of {len(runs)} runs" if times < len(runs) else ""
+
     if errors := [run for run, _ in runs if isinstance(run, PgaioError)]:
-        if len(errors) < min(2, len(runs)):
-            return CaseResult(case)
         first = str(errors[0]).splitlines()[0]
-        text = f"the build under test fails where the reference does not: {first}"
-        return CaseResult(
-            case, "crash", text, str(errors[0]), frozenset([re.sub(r"\d+", "", first)])
-        )
+        text = f"the build under test fails where the reference does not{how_often(len(errors))}"
+        cause = frozenset([re.sub(r"\d+", "", first)])
+        return CaseResult(case, "crash", f"{text}: {first}", str(errors[0]), cause)
     answers = {run.answer for run in theirs}
-    if len(answers) == 1 and answers.isdisjoint(run.answer for run in ours):
-        return CaseResult(
-            case, "rows", "the builds give different rows", causes=frozenset(["rows"])
-        )
+    if len(answers) == 1 and (wrong := sum(run.answer not in answers for run in ours)):
+        text = f"the builds give different rows{how_often(wrong)}"
+        return CaseResult(case, "rows", text, causes=frozenset(["rows"]))
     if ours[0].plan != theirs[0].plan:
         plans = f"before:\n{theirs[0].plan}\nafter:\n{ours[0].plan}"
         text = "the builds choose different plans, so their counts are not compared"

@@ -63,8 +63,7 @@ class SearchRun(Run):
         data = sides[0].workload.dataset()
         for build in self._builds:  # Generating the data is no part of the time limit.
             host.clusters.megabytes(build, data)
-        counting = CaseCounting(host, self._builds, self._coverage)
-        context.stack.callback(counting.close)
+        counting = CaseCounting(self.counter, self._builds, self._coverage)
         drawing = Drawing(seed, context.cache.folder("hypothesis"), self._coverage.changes.places)
         self.experiment = SearchExperiment(host, sides, counting, drawing, methods, seconds)
         self.cases: dict[str, Case] = {}

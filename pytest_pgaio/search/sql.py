@@ -2,7 +2,7 @@
 
 from ..servers.settings import Setup
 from ..workloads.base import Dataset
-from ..workloads.steps import RawDataset, ReadingSteps, SqlSteps
+from ..workloads.steps import CountedSteps, RawDataset, ReadingSteps, SqlSteps
 from .case import BY_KEYS, Case
 from .tables import BUCKETS, DATA, OWN_NAME, CaseTable, makes_table, table_of
 
@@ -37,7 +37,8 @@ def server_settings(case: Case) -> dict[str, str]:
 
 def counted(case: Case) -> SqlSteps:
     """For a warm server, which holds most tables already."""
-    return _steps(case, table_of(case), DATA, create=makes_table(case))
+    steps = _steps(case, table_of(case), DATA, create=makes_table(case))
+    return CountedSteps(**vars(steps), contents=contents(steps) if case.writes else "")
 
 
 def standalone(case: Case, scale: int = 1) -> SqlSteps:

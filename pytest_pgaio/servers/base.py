@@ -48,6 +48,8 @@ class Server:
         """The last statement that was sent to each named session."""
         self.transcript: list[str] | None = None
         """If set, `sql` adds each statement to it."""
+        self.families: dict[tuple[str, ...], list[int]] = {}
+        """What `tables.family` need not ask again, for tables that nothing drops or indexes."""
         self._watched_version: Rows | None = None
         self.data_changed = False
         """Whether a watched workload has written, so that no other sample may use this data."""
@@ -68,6 +70,10 @@ class Server:
     @property
     def session(self) -> Connection:
         return self.named_session("")
+
+    @property
+    def connected(self) -> bool:
+        return bool(self._sessions)
 
     def named_session(self, name: str) -> Connection:
         """One of any number of standing sessions. It ends with the server."""
@@ -98,10 +104,15 @@ class Server:
 
     def sql(self, query: str | bytes | SQL | Composed, parameters: Params | None = None) -> Rows:
         """Run a statement in the server's standing session and return its rows."""
+        cursor = self.cursor_over(query, parameters)
+        return cursor.fetchall() if cursor.description else []
+
+    def cursor_over(
+        self, query: str | bytes | SQL | Composed, parameters: Params | None = None
+    ) -> psycopg.Cursor[tuple[Any, ...]]:
         if self.transcript is not None:
             self.transcript.append(psycopg.ClientCursor(self.session).mogrify(query, parameters))
-        cursor = self.session.execute(query, parameters)
-        return cursor.fetchall() if cursor.description else []
+        return self.session.execute(query, parameters)
 
     def send(self, name: str, query: str) -> None:
         """Start a query in a named session. Its rows will be in `pending[name]`."""

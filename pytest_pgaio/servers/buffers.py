@@ -83,8 +83,8 @@ def _ranges(pages: int, *, whole: bool) -> list[tuple[int, int]]:
 
 def _check_room(server: Server, pages: int) -> None:
     ((room, needed),) = server.sql(
-        "SELECT setting::int, pg_size_pretty(%s * current_setting('block_size')::int8)"
-        " FROM pg_settings WHERE name = 'shared_buffers'",
+        "SELECT pg_size_bytes(current_setting('shared_buffers')) / size, pg_size_pretty(%s * size)"
+        " FROM int8(current_setting('block_size')) size",
         [pages],
     )
     # The catalogs need a few buffers too.

@@ -60,6 +60,7 @@ class LocalServer(Server):
         self._frozen: list[int] = []
         self._until_closed = ExitStack()
         self._until_closed.enter_context(on_stop(partial(reaper.end_processes, folder)))
+        self._extensions: set[str] = set()
 
     @contextmanager
     def running(self, *, deadline: bool = True) -> Iterator["LocalServer"]:
@@ -150,7 +151,9 @@ class LocalServer(Server):
         if not self.launch.build.has_module(name):
             lack = f"this build has no {name}; install PostgreSQL's contrib"
             raise Lacking(lack, self.launch.build.info.digest)
-        self.sql(SQL("CREATE EXTENSION IF NOT EXISTS {}").format(Identifier(name)))
+        if name not in self._extensions:
+            self.sql(SQL("CREATE EXTENSION IF NOT EXISTS {}").format(Identifier(name)))
+            self._extensions.add(name)
 
     def flush(self) -> None:
         self.sql("CHECKPOINT")
@@ -188,26 +191,32 @@ class LocalServer(Server):
         """No parser can tell what a function does, but any write takes a transaction id."""
         return self.sql("SELECT pg_snapshot_xmax(pg_current_snapshot())::text")
 
-    def start(self) -> None:
-        """After `crash`, this returns when recovery has ended."""
+    def start(self, *, connect: bool = True) -> None:
+        """After `crash`, this returns when recovery has ended.
+
+        Without `connect` no backend starts, and so the settings are not checked again.
+        """
         check_stop()
         self._log_start = self.log.stat().st_size if self.log.exists() else 0
         wanted = self._write_configuration()
-        if self.launch.is_large:
+        self._extensions.clear()
+        if self.launch.is_large or self.launch.setup.method == "io_uring":
             raise_soft_limits()
         self._start_postmaster()
         self._started = True
         self._check_program()
         self._confine()
-        self.settings = read_back(self, wanted)
-        self._pool = WorkerPool.started(self, self.settings)
-        self.elastic = self._pool.elastic
+        self._pool = WorkerPool()
+        if connect:
+            self.settings = read_back(self, wanted)
+            self._pool = WorkerPool.started(self, self.settings)
+            self.elastic = self._pool.elastic
 
-    def restart(self, settings: Mapping[str, str] | None = None) -> None:
+    def restart(self, settings: Mapping[str, str] | None = None, *, connect: bool = True) -> None:
         """Stop cleanly and start. `settings` go over all others until the next restart."""
         self.stop()
         self._changes = dict(settings or {})
-        self.start()
+        self.start(connect=connect)
 
     def restart_uncounted(self, settings: Mapping[str, str] | None = None) -> None:
         """The same, to prepare a crash or a standby: callgrind stays away until the next crash."""

@@ -28,6 +28,7 @@ COMMON = {
     "checkpoint_timeout": "20min",
     "max_wal_size": "8GB",
     "random_page_cost": "1.1",
+    "huge_pages": "off",
 }
 FIXED = {
     "fsync": "on",
@@ -92,7 +93,10 @@ def configuration(build: Build, setup: Setup, extra: Mapping[str, str]) -> dict[
     if setup.workers and not setup.elastic:
         offered |= dict.fromkeys(_POOL, str(setup.workers))
     chosen = {name: value for name, value in offered.items() if name in build.settings}
-    return {**COMMON, **chosen, **allowed(extra), **FIXED}
+    wanted = {**COMMON, **chosen, **allowed(extra), **FIXED}
+    if wanted["huge_pages"].lower() == "try":  # The first server would get them, and the next not.
+        wanted["huge_pages"] = "off"
+    return wanted
 
 
 def allowed(settings: Mapping[str, str]) -> dict[str, str]:

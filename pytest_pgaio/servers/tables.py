@@ -31,6 +31,8 @@ def with_partitions(server: Server, tables: Sequence[str]) -> tuple[str, ...]:
 
 def family(server: Server, tables: Sequence[str]) -> list[int]:
     """The relations that store the tables: also their partitions, indexes and TOAST tables."""
+    if (known := server.families.get(tuple(tables))) is not None:
+        return known
     rows = server.sql(
         f"{_WITH_PARTS},"
         " heaps AS (TABLE parts UNION SELECT reltoastrelid FROM pg_class JOIN parts USING (oid))"

@@ -13,7 +13,7 @@ IN_QUICK = [name for name, path in CODE_PATHS.items() if not path.sources]
 @pytest.mark.pgaio(
     smoke=[f"{path}-worker*" for path in FIRST[:8]],
     quick=[
-        *(f"{path}-{method}" for path in FIRST for method in METHODS),
+        *(f"{path}-{method}" for path in (*FIRST, "start", "stop") for method in METHODS),
         *(f"{path}-worker*" for path in IN_QUICK),
     ],
 )

@@ -14,6 +14,7 @@ COUNTED = {
     # With the most reads for its size, this shows a leak in each read best.
     "single-reads": Scan("seq", settings={"io_combine_limit": "1"}),
     "tid": Scan("tid"),
+    "parallel": Scan("seq", parallel=True),
     "index": Scan("index"),
     "mixed": CODE_PATHS["seq-wide-mixed"],
     "temporary": CODE_PATHS["temporary"],
@@ -24,7 +25,7 @@ COUNTED = {
     smoke=["seq-*"],
     quick=[
         *("seq-*", "bitmap-*", "single-reads-*"),
-        *("tid-worker*", "mixed-worker*", "temporary-worker*"),
+        *("tid-worker*", "parallel-worker*", "mixed-worker*", "temporary-worker*"),
     ],
 )
 @pytest.mark.parametrize("scan", COUNTED)

@@ -16,7 +16,14 @@ from ..system.workspace import Workspace
 from .dataset import Dataset as Dataset
 from .dataset import pgbench_data as pgbench_data
 
-BACKGROUND = ("checkpointer", "background writer", "walwriter", "startup", "walreceiver")
+BACKGROUND = (
+    "postmaster",
+    "checkpointer",
+    "background writer",
+    "walwriter",
+    "startup",
+    "walreceiver",
+)
 
 
 def size(name: str) -> Any:
@@ -46,6 +53,10 @@ class Workload:
     """Whether it is the user's own SQL, which only running it shows to write or not."""
     restores: ClassVar[bool] = False
     """Whether `reset` undoes enough of that for timed gates of this class to share their copies."""
+    restarts: ClassVar[bool] = False
+    """Whether it starts the server anew before the work that is counted."""
+    rehearsed: ClassVar[bool] = True
+    """Whether a count under callgrind follows an uncounted run, which fills the caches."""
     unit: ClassVar[str] = "s"
     """`s`, or the unit of 1 / cost."""
     round_trips: ClassVar[int] = 1
@@ -63,10 +74,9 @@ class Workload:
                 raise unknown("background process", name, BACKGROUND)
         return names
 
-    @property
-    def warms_up(self) -> bool:
-        """Whether a first run, which loads code and catalogs, leaves the next the same work."""
-        return False
+    def can_follow(self, earlier: "Workload") -> bool:
+        """Whether a server that has run `earlier` will do for a count of this."""
+        return earlier == self or not earlier.writes
 
     def code_paths(self) -> tuple[str, ...]:
         """The names in CODE_PATHS that run the same server code. Empty if that is not known."""
@@ -114,6 +124,14 @@ class Workload:
     def answer_rows(self, server: Server) -> Iterator[str]:
         """Run once, and give each row of the answer as text. It follows `reset`."""
         return iter(())
+
+    def with_more_work(self) -> "Workload | None":
+        """The same, for processes that end with their work to do more of it. None without such."""
+        return None
+
+    def left(self, server: Server) -> str:
+        """After a count: what it has left in its tables, for two builds to agree on."""
+        return ""
 
     def plan(self, server: Server) -> str:
         return ""

@@ -7,7 +7,7 @@ from ..servers import buffers
 from ..servers.base import Server
 from ..servers.local import as_local
 from ..system.errors import PgaioError, unknown
-from .base import Sample
+from .base import Sample, Workload
 from .ledgers import TABLES, OnLedgers
 
 KINDS = ("dense", "scattered", "bgwriter")
@@ -33,6 +33,9 @@ class Checkpoint(OnLedgers):
     def _spare_buffers(self) -> int:
         """Beside two tables. With these, preparing the round takes no dirty buffer."""
         return self.rows // 2 + 64
+
+    def can_follow(self, earlier: Workload) -> bool:
+        return isinstance(earlier, Checkpoint)
 
     def code_paths(self) -> tuple[str, ...]:
         return (f"checkpoint-{self.kind}",)

@@ -6,7 +6,8 @@ from typing import Any
 from ..servers import buffers
 from ..servers.base import Server
 from .dead_rows import KEYS
-from .statement import BLANK_PAGES, ONE_ROW_A_PAGE, PAGES, Statement, Writing
+from .path_data import BLANK_PAGES, ONE_ROW_A_PAGE, PAGES
+from .statement import Statement, Writing
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,6 @@ class CreateDatabase(Writing):
 @dataclass(frozen=True)
 class Connect(Statement):
     """The statement runs in a new backend, whose start is the point."""
-
-    @property
-    def warms_up(self) -> bool:
-        return False
 
     def execute(self, server: Server) -> list[tuple[Any, ...]]:
         with server.connect() as connection:

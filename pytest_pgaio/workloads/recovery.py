@@ -7,7 +7,7 @@ from ..servers.base import Server
 from ..servers.local import as_local
 from ..system import pagecache
 from ..system.errors import PgaioError, unknown
-from .base import Sample
+from .base import Sample, Workload
 from .ledgers import TABLES, OnLedgers
 
 PREFETCHED = "blocks prefetched in recovery"
@@ -24,6 +24,9 @@ class Recovery(OnLedgers):
     cache: str = "cached"
     """`cold`: the tables are not in the page cache when replay starts."""
 
+    restarts = True
+    rehearsed = False
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.cache not in CACHE_STATES:
@@ -32,6 +35,12 @@ class Recovery(OnLedgers):
     @property
     def counted_processes(self) -> tuple[str, ...]:
         return (*super().counted_processes, "startup", "checkpointer")
+
+    def can_follow(self, earlier: Workload) -> bool:
+        return False
+
+    def with_more_work(self) -> Workload:
+        return _LongRecovery(**vars(self))
 
     def code_paths(self) -> tuple[str, ...]:
         return ("recovery-full-pages" if self.full_page_writes else "recovery-records",)
@@ -44,7 +53,6 @@ class Recovery(OnLedgers):
         as_local(server, "recovery").restart_uncounted(
             {
                 "full_page_writes": "on" if self.full_page_writes else "off",
-                "wal_level": "replica",
                 "log_line_prefix": "%n ",
                 "log_min_messages": "warning",
                 "log_error_verbosity": "default",
@@ -62,7 +70,7 @@ class Recovery(OnLedgers):
         local.crash()
         if self.cache == "cold":
             pagecache.drop(files)
-        local.start()
+        local.start(connect=False)
 
     def run(self, server: Server) -> Sample:
         self.execute(server)
@@ -74,3 +82,11 @@ class Recovery(OnLedgers):
         # The log counts in milliseconds.
         cost = max(0.001, float(times[1]) - float(times[0]))
         return Sample(cost=cost, metrics={PREFETCHED: prefetched})
+
+
+@dataclass(frozen=True)
+class _LongRecovery(Recovery):
+    def write_wal(self, server: Server) -> None:
+        """So many more records that a leak of a few bytes in each shows."""
+        super().write_wal(server)
+        server.sql("INSERT INTO entries SELECT -i, 0 FROM generate_series(1, 20000) i")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..system.errors import unknown
-from .base import Dataset, size
+from .base import Dataset, Workload, size
 from .query import Reader
 
 ROWS_PER_PAGE = 15
@@ -90,6 +90,9 @@ class Scan(Reader):
             planner |= {"max_parallel_workers_per_gather": "2", "parallel_setup_cost": "0"}
         return planner
 
+    def with_more_work(self) -> Workload | None:
+        return _OneWorker(**vars(self)) if self.parallel else None
+
     def _rows(self) -> int:
         return self.megabytes * PAGES_PER_MB * ROWS_PER_PAGE
 
@@ -98,3 +101,15 @@ class Scan(Reader):
 
     def _condition(self, below: int) -> str:
         return f"a < {below} AND ctid >= '(0,0)'" if self.kind == "tid" else f"a < {below}"
+
+
+@dataclass(frozen=True)
+class _OneWorker(Scan):
+    """It reads all that two workers and their leader would have shared."""
+
+    def session_settings(self) -> dict[str, str]:
+        alone = {"max_parallel_workers_per_gather": "1", "parallel_leader_participation": "off"}
+        return super().session_settings() | alone | {"debug_parallel_query": "on"}
+
+    def plan_node(self) -> str:
+        return "Gather"

@@ -1,12 +1,12 @@
 """Code paths that join a run only when its patch changes their source files."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from ..servers import buffers
-from ..servers.base import Server
 from .dead_rows import KEYS
-from .statement import ONE_ROW_A_PAGE, Statement
-from .whole_server_paths import PAGES, Read, Write, fresh, index_scan
+from .lifecycle import AUTOPREWARM
+from .path_data import ONE_ROW_A_PAGE, SHORT_PAGES
+from .statement import Statement, Writing
+from .whole_server_paths import fresh, index_scan
 
 _ACCESS = "src/backend/access"
 _SOURCES = {
@@ -16,7 +16,7 @@ _SOURCES = {
 }
 _HEAP = (f"{_ACCESS}/heap/*", "src/backend/executor/nodeModifyTable.c")
 _TEMPORARY_FILES = ("src/backend/storage/file/buffile.c", "src/backend/storage/file/fd.c")
-_FROZEN = fresh(ONE_ROW_A_PAGE, "INSERT INTO fresh TABLE wide", "VACUUM (FREEZE) fresh")
+_FROZEN = fresh(ONE_ROW_A_PAGE, "INSERT INTO fresh TABLE short", "VACUUM (FREEZE) fresh")
 _NEXT_WAL_FILE = ("SELECT pg_switch_wal()", "SELECT pg_logical_emit_message(true, '', '')")
 _LITTLE_MEMORY = {"work_mem": "64kB"}
 # Each point lies beyond all others, since GiST picks at random among pages that fit it.
@@ -29,28 +29,19 @@ _SCANS = {
 }
 
 
-@dataclass(frozen=True)
-class OnlyWideCached(Write):
-    """The statement goes through all buffers, so what earlier paths left there would show."""
-
-    def evict(self, server: Server) -> None:
-        buffers.evict(server, None)
-        buffers.load(server, ("wide",), whole=True)
-
-
 def _of_index(kind: str) -> dict[str, Statement]:
     create = f"CREATE INDEX ON fresh USING {kind} {KEYS[kind]}"
     if kind == "btree":  # Wide keys, so that pages split.
         create = "CREATE INDEX ON fresh ((lpad(b::text, 200)))"
     paths: dict[str, Statement] = {
-        f"{kind}-build": Write(create, before=fresh("AS TABLE narrow LIMIT 1000")),
-        f"{kind}-insert": Write(
-            f"INSERT INTO fresh {_NEW_ROWS}", before=fresh("(LIKE narrow)", create)
+        f"{kind}-build": Writing(create, before=fresh("AS TABLE points LIMIT 1000")),
+        f"{kind}-insert": Writing(
+            f"INSERT INTO fresh {_NEW_ROWS}", before=fresh("(LIKE points)", create)
         ),
-        f"{kind}-shrink": Write(
+        f"{kind}-shrink": Writing(
             "VACUUM fresh",
             ("fresh",),
-            before=fresh("AS TABLE narrow LIMIT 1000", create, "DELETE FROM fresh"),
+            before=fresh("AS TABLE points LIMIT 1000", create, "DELETE FROM fresh"),
         ),
     }
     if kind in _SCANS:
@@ -59,49 +50,51 @@ def _of_index(kind: str) -> dict[str, Statement]:
 
 
 PATHS: dict[str, Statement] = {
-    "wal-recycling": Write(
+    "wal-recycling": Writing(
         "CHECKPOINT",
         before=("CHECKPOINT", *_NEXT_WAL_FILE, *_NEXT_WAL_FILE),
         processes=("checkpointer",),
         sources=(f"{_ACCESS}/transam/xlog.c",),
     ),
-    "update": Write("UPDATE fresh SET b = b + 1", ("fresh",), PAGES, before=_FROZEN, sources=_HEAP),
-    "delete": Write("DELETE FROM fresh", ("fresh",), PAGES, before=_FROZEN, sources=_HEAP),
-    "prune": Write(
+    "update": Writing(
+        "UPDATE fresh SET b = b + 1", ("fresh",), SHORT_PAGES, before=_FROZEN, sources=_HEAP
+    ),
+    "delete": Writing("DELETE FROM fresh", ("fresh",), SHORT_PAGES, before=_FROZEN, sources=_HEAP),
+    "prune": Writing(
         "SELECT count(*) FROM fresh",
         ("fresh",),
-        PAGES,
+        SHORT_PAGES,
         before=(*_FROZEN, "UPDATE fresh SET b = b + 1"),
         sources=_HEAP,
     ),
-    "free-space": Write(
-        "INSERT INTO fresh TABLE wide",
+    "free-space": Writing(
+        "INSERT INTO fresh TABLE short",
         ("fresh",),
         before=(*_FROZEN, "DELETE FROM fresh WHERE b < 400", "VACUUM fresh"),
         sources=("src/backend/storage/freespace/*", f"{_ACCESS}/heap/hio.c"),
     ),
-    "toast": Write(
+    "toast": Writing(
         "INSERT INTO fresh SELECT repeat('x', 20000) FROM generate_series(1, 30);"
         " SELECT count(t || '') FROM fresh",
         before=fresh("(t text STORAGE EXTERNAL)"),
         sources=(f"{_ACCESS}/*/*toast*",),
     ),
-    "vacuum-truncate": Write(
+    "vacuum-truncate": Writing(
         "VACUUM fresh",
         ("fresh",),
-        PAGES,
+        SHORT_PAGES,
         before=(*_FROZEN, "DELETE FROM fresh"),
         sources=(f"{_ACCESS}/heap/vacuumlazy.c", "src/backend/catalog/storage.c"),
     ),
-    "truncate": Write(
+    "truncate": Writing(
         "TRUNCATE fresh",
         before=_FROZEN,
         sources=("src/backend/catalog/storage.c", "src/backend/storage/smgr/*"),
     ),
-    "cluster": Write(
+    "cluster": Writing(
         "CLUSTER fresh USING fresh_a",
         ("fresh",),
-        PAGES,
+        SHORT_PAGES,
         before=(*_FROZEN, "CREATE INDEX fresh_a ON fresh (a)"),
         sources=(
             "src/backend/commands/cluster.c",
@@ -110,36 +103,39 @@ PATHS: dict[str, Statement] = {
             f"{_ACCESS}/heap/heapam_handler.c",
         ),
     ),
-    "copy-to": Write(
-        "DO $$ BEGIN EXECUTE format('COPY narrow (a, b) TO %L',"
+    "copy-to": Writing(
+        "DO $$ BEGIN EXECUTE format('COPY points (a, b) TO %L',"
         " current_setting('data_directory') || '/rows.tsv'); END $$",
         sources=("src/backend/commands/copyto.c",),
     ),
-    "sort-on-disk": Read(
-        "SELECT a FROM narrow ORDER BY b OFFSET 2999",
-        ("narrow",),
+    "sort-on-disk": Statement(
+        "SELECT a FROM points ORDER BY b OFFSET 2999",
+        ("points",),
         session=_LITTLE_MEMORY,
         sources=("src/backend/utils/sort/*", *_TEMPORARY_FILES),
     ),
-    "hash-join-on-disk": Read(
-        "SELECT count(*) FROM narrow x JOIN narrow y USING (b)",
-        ("narrow",),
+    "hash-join-on-disk": Statement(
+        "SELECT count(*) FROM points x JOIN points y USING (b)",
+        ("points",),
         node="Hash Join",
         session=_LITTLE_MEMORY | {"enable_mergejoin": "off", "hash_mem_multiplier": "1"},
         sources=("src/backend/executor/nodeHash*", *_TEMPORARY_FILES),
     ),
-    "subtransactions": Write(
+    "subtransactions": Writing(
         "DO $$ BEGIN FOR i IN 1..100 LOOP BEGIN INSERT INTO fresh VALUES (i);"
         " PERFORM FROM fresh WHERE a = 1 FOR SHARE; EXCEPTION WHEN OTHERS THEN RAISE; END;"
         " END LOOP; END $$",
         before=fresh("(a int)"),
         sources=tuple(f"{_ACCESS}/transam/{name}.c" for name in ("slru", "subtrans", "clog")),
     ),
-    "amcheck-btree": Read(
-        "SELECT bt_index_check('btree_index')", ("by_btree",), 70, sources=("contrib/amcheck/*",)
+    "amcheck-btree": Statement(
+        "SELECT bt_index_check('btree_finder')",
+        ("found_by_btree",),
+        70,
+        sources=("contrib/amcheck/*",),
     ),
-    "autoprewarm-dump": OnlyWideCached(
-        "SELECT autoprewarm_dump_now()", sources=("contrib/pg_prewarm/autoprewarm.c",)
+    "autoprewarm-dump": Writing(
+        "SELECT autoprewarm_dump_now()", before=("SELECT pg_prewarm('short')",), sources=AUTOPREWARM
     ),
     **{name: path for kind in KEYS for name, path in _of_index(kind).items()},
 }

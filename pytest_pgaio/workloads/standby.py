@@ -2,14 +2,16 @@
 
 import time
 from dataclasses import dataclass
+from itertools import pairwise
 
 from ..servers.base import Server
 from ..servers.local import LocalServer, as_local
 from ..system.errors import PgaioError, unknown
-from .base import Sample
+from .base import Sample, Workload
 from .ledgers import TABLES, OnLedgers
 
 STAGES = ("replay", "reads", "inserts")
+_NEXT = dict(pairwise(STAGES))
 REPLICATION = {
     "wal_level": "replica",
     "max_wal_senders": "1",
@@ -29,6 +31,9 @@ class Standby(OnLedgers):
     stage: str = "replay"
     """The one that is measured: `replay`, `reads`, or `inserts` after promotion."""
 
+    restarts = True
+    rehearsed = False
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.stage not in STAGES:
@@ -38,6 +43,10 @@ class Standby(OnLedgers):
     def counted_processes(self) -> tuple[str, ...]:
         replaying = ("startup", "walreceiver") if self.stage == "replay" else ()
         return (*super().counted_processes, *replaying)
+
+    def can_follow(self, earlier: Workload) -> bool:
+        """Only the next stage finds the standby as its own reset would leave it."""
+        return isinstance(earlier, Standby) and _NEXT.get(earlier.stage) == self.stage
 
     def code_paths(self) -> tuple[str, ...]:
         return (f"standby-{self.stage}",)
@@ -58,6 +67,7 @@ class Standby(OnLedgers):
             self._do("replay", primary)
             self.check_rows(_standby_of(primary), "on the standby")
         if self.stage == "inserts":
+            self._do("reads", primary)
             self._promote(_standby_of(primary))
 
     def execute(self, server: Server) -> None:

@@ -9,54 +9,14 @@ from typing import Any
 
 from ..servers import buffers
 from ..servers.base import Server
+from .base import Workload
 from .contrib import ContribDataset
-from .dead_rows import KEYS
+from .path_data import DATA
 from .query import Reader
 from .scan import PLANS
 
-PAGES = 800
-"""More than the rings of VACUUM and of bulk reads hold."""
-BLANK_PAGES = 2100
-"""Over a quarter of a counted server's shared buffers, so a scan of them goes through a ring."""
-# A low fillfactor gives an index many pages and few entries, so reading outweighs the rest.
-_SPARSE = dict.fromkeys(("btree", "gist", "spgist", "hash"), " WITH (fillfactor = 10)")
-_INDEXES = {kind: key + _SPARSE.get(kind, "") for kind, key in KEYS.items()}
-ONE_ROW_A_PAGE = "(a int, b int, pad char(500)) WITH (fillfactor = 10)"
-
-DATA = ContribDataset(
-    # Wide rows show what a page costs, and narrow ones what a row does.
-    f"CREATE TABLE wide {ONE_ROW_A_PAGE};"
-    " INSERT INTO wide SELECT row_number() OVER (ORDER BY random()), i, ''"
-    f" FROM generate_series(1, {PAGES}) i ORDER BY i;"
-    " CREATE INDEX ON wide (a);"
-    # Pages that were never used have no checksum, which is two thirds of the cost of a miss.
-    " CREATE TABLE blank (a int) WITH (vacuum_truncate = off);"
-    # A large object is sparse, and its gaps are exported as zeros.
-    f" SELECT lo_create(1); SELECT lo_put(1, {BLANK_PAGES} * 8192 - 1, decode('00', 'hex'));"
-    " SELECT lo_export(1, pg_relation_filepath('blank')); SELECT lo_unlink(1);"
-    " CREATE TABLE narrow AS SELECT i AS a, i AS b FROM generate_series(1, 30000) i;"
-    " CREATE TABLE tiny AS SELECT i AS a FROM generate_series(1, 3) i;"
-    f" CREATE TABLE changed {ONE_ROW_A_PAGE};"
-    " INSERT INTO changed SELECT i, i, '' FROM generate_series(1, 400) i;"
-    " CREATE TABLE copied (a int, b int) WITH (fillfactor = 10);"
-    " CREATE TABLE accounts (aid int PRIMARY KEY, abalance int, filler char(84));"
-    " INSERT INTO accounts SELECT i, 0, '' FROM generate_series(1, 2000) i;"
-    " CREATE TABLE tellers (tid int PRIMARY KEY, tbalance int);"
-    " INSERT INTO tellers SELECT i, 0 FROM generate_series(1, 10) i;"
-    " CREATE TABLE branches (bid int PRIMARY KEY, bbalance int);"
-    " INSERT INTO branches VALUES (1, 0);"
-    " CREATE TABLE history (tid int, bid int, aid int, delta int, mtime timestamp);"
-    + "".join(
-        f" CREATE TABLE by_{kind} (a int, p point) WITH (fillfactor = 30);"
-        f" INSERT INTO by_{kind} SELECT i, point(random(), random())"
-        " FROM generate_series(1, 5000) i;"
-        f" CREATE INDEX {kind}_index ON by_{kind} USING {kind} {key};"
-        for kind, key in _INDEXES.items()
-    ),
-    name="paths",
-    megabytes=42,
-    extensions=("pg_buffercache", "pg_prewarm", "amcheck", "pg_visibility", "pgstattuple", "bloom"),
-)
+POOL_MB = 64
+"""Of shared buffers. Evicting a table visits each of them."""
 
 
 @dataclass(frozen=True)
@@ -74,13 +34,11 @@ class Statement(Reader):
     session: Mapping[str, str] = field(default_factory=dict)
     """Settings for the session."""
 
-    @property
-    def warms_up(self) -> bool:
-        return self.cache == "hot"
+    def can_follow(self, earlier: Workload) -> bool:
+        return isinstance(earlier, Statement)
 
     def counted_settings(self) -> dict[str, str]:
-        # Evicting a table visits every buffer. These few also run out, so the clock sweep runs.
-        return {"shared_buffers": "64MB"}
+        return {"shared_buffers": f"{POOL_MB}MB"}
 
     def dataset(self) -> ContribDataset:
         return DATA

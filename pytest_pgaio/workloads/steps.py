@@ -5,7 +5,7 @@ from typing import Any
 
 from ..builds.build import digest_of
 from ..servers.base import Server
-from .base import Dataset
+from .base import Dataset, Workload
 from .query import Reader
 
 _EXTENSIONS = ("pg_buffercache", "pg_prewarm")
@@ -57,7 +57,7 @@ class SqlSteps(Reader):
 
     def execute(self, server: Server) -> list[tuple[Any, ...]]:
         """The rows and the command tag of each of its statements."""
-        cursor = server.session.execute(self.sql.encode())
+        cursor = server.cursor_over(self.sql.encode())
         rows: list[tuple[Any, ...]] = []
         while True:
             rows += cursor.fetchall() if cursor.description else []
@@ -74,3 +74,22 @@ class ReadingSteps(SqlSteps):
     """They leave the data as they found it."""
 
     writes = False
+
+
+@dataclass(frozen=True)
+class CountedSteps(SqlSteps):
+    """One of the search's cases, which follow each other on a warm server."""
+
+    contents: str = ""
+    """For steps that write: a query that shows what they have left."""
+
+    rehearsed = False
+
+    def can_follow(self, earlier: Workload) -> bool:
+        return isinstance(earlier, CountedSteps)
+
+    def left(self, server: Server) -> str:
+        if not self.contents:
+            return ""
+        server.sql("RESET ALL")
+        return repr(server.sql(self.contents.encode()))

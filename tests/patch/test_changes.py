@@ -17,7 +17,7 @@ from pytest_pgaio.patch.programs import Program
 from pytest_pgaio.patch.source_text import SourceText
 from pytest_pgaio.patch.storage import is_storage
 from pytest_pgaio.probes.callgrind.events import Instructions, Recording
-from pytest_pgaio.probes.callgrind.reader import LineCost
+from pytest_pgaio.probes.callgrind.reader import LineCost, read_graph
 from pytest_pgaio.record.counts import Counts
 from pytest_pgaio.report.patch import not_compiled, patch_sentence, patch_steps
 
@@ -162,7 +162,7 @@ def patched(tmp_path, cache, compiler, monkeypatch):
         command = [tool(cache, "valgrind"), "--tool=callgrind", f"--callgrind-out-file={out}"]
         subprocess.run([*command, "--quiet", "--compress-pos=no", program.path, *words], check=True)
         counts = Counts()
-        Instructions().add(Recording({"": out.read_text()}), counts)
+        Instructions().add(Recording(graph=read_graph([out.read_text()])), counts)
         return [out.read_text()], counts
 
     def make(*replacements, flags=("-g1",)):

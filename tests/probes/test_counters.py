@@ -11,7 +11,7 @@ from simulation import run_gate
 
 import pytest_pgaio as api
 from pytest_pgaio.builds.build import Build
-from pytest_pgaio.probes.counting import observe
+from pytest_pgaio.probes.observing import observe
 from pytest_pgaio.servers.local import LocalServer
 from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.verdict.counts import compare
@@ -91,8 +91,9 @@ def test_without_contrib_the_reads_are_counted_and_the_rest_is_named(hosts, monk
         assert sentence.endswith("install PostgreSQL's contrib")
 
 
-def test_a_baseline_without_the_new_counters_passes_and_names_them(hosts):
-    gate = run_gate(hosts.local, hosts.subject, api.Scan(), stored={"worker share": 1})
+def test_a_baseline_without_the_new_counters_passes_and_names_them(hosts, counter):
+    stored = {"worker share": 1}
+    gate = run_gate(hosts.local, hosts.subject, api.Scan(), stored=stored, counter=counter)
     assert (gate.verdict, gate.gaps) == ("pass", [])
     assert re.search("--update-baselines: reads, .*buffers taken, look-ahead", gate.notes[0])
 
@@ -130,3 +131,23 @@ def test_a_query_that_writes_has_its_writes_counted(hosts):
     first, second = (observe(hosts.local, update).counts.totals for _ in range(2))
     assert first["extends"] == second["extends"] > 80
     assert first["WAL bytes"] > 2**20
+
+
+def test_a_table_that_is_left_larger_fails_by_its_name(hosts):
+    data = api.Dataset("CREATE TABLE t AS SELECT i FROM generate_series(1, 20000) i", megabytes=1)
+    few, all_rows = (api.Query(f"UPDATE t SET i = 0 WHERE i <= {n}", data) for n in (10, 20000))
+    said = failures(count(hosts, few), count(hosts, all_rows))
+    assert "t +" in said["size on disk"]
+    assert "WAL records" in said
+
+
+def test_the_memory_of_the_startup_process_and_of_parallel_workers_is_seen(hosts):
+    peak, growth = (f"{name} of short-lived processes" for name in ("peak memory", "memory growth"))
+    recovery = api.CODE_PATHS["recovery-records"]
+    stock = count(hosts, recovery)
+    assert stock.parts[peak]["startup"] > 2**18
+    assert (
+        "startup +" in failures(stock, count(hosts, recovery, wal_decode_buffer_size="8MB"))[peak]
+    )
+    parallel = count(hosts, api.Scan(parallel=True))
+    assert parallel.parts[peak]["parallel worker"] > 2**18 > parallel.totals[growth]

@@ -12,15 +12,18 @@ from dataclasses import dataclass, replace
 import pytest
 
 from pytest_pgaio import Dataset, Query, Sample, Workload
+from pytest_pgaio.builds.keep import keep
 from pytest_pgaio.hosts.host import Variant
-from pytest_pgaio.probes import counting
-from pytest_pgaio.probes.counting import Counting, WarmServer, count
+from pytest_pgaio.probes.base import CountResult, Mode
+from pytest_pgaio.probes.count_cache import CountCache
+from pytest_pgaio.probes.counter import Counter
+from pytest_pgaio.record.counts import Counts
 from pytest_pgaio.record.measures import MEASURES
 from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.system.errors import BuildFault, PgaioError, Unavailable
 from pytest_pgaio.verdict.counts import compare
 from pytest_pgaio.verdict.wording import change_sentence
-from pytest_pgaio.workloads.paths import CODE_PATHS, SEQUENCES, Statement
+from pytest_pgaio.workloads.paths import CODE_PATHS, Statement
 
 DATA = Dataset("CREATE TABLE t AS SELECT i FROM generate_series(1, 20000) i", megabytes=1)
 BITMAP, FIRST_ROW = CODE_PATHS["bitmap-cached"], CODE_PATHS["first-row-cached"]
@@ -30,19 +33,33 @@ def variant(hosts, workload, method="worker", name="subject"):
     return Variant(name, name, hosts.subject, Setup.named(method), workload, "gate", timed=False)
 
 
+def count(counter, *variants, mode=Mode.CALLGRIND):
+    futures = [counter.submit_anew(each, mode) for each in variants]
+    return [future.exception() or future.result().counts for future in futures]
+
+
 def twice(hosts, method, *workloads):
-    """The first server's results, once a second one beside it has counted the same."""
+    """The first server's counts, once a second one has counted the same in the opposite order."""
     variants = [variant(hosts, workload, method) for workload in workloads]
+
+    def on_one_server(order):
+        try:
+            return count(counter := Counter(hosts.local), *variants[::order])[::order]
+        finally:
+            counter.stop()
+
     with ThreadPoolExecutor(2) as pool:
-        first, second = pool.map(lambda _: count(hosts.local, variants), range(2))
+        first, second = pool.map(on_one_server, (1, -1))
     for ours, theirs in zip(first, second, strict=True):
-        for name, total in ours[0].counts.totals.items() if isinstance(ours, list) else ():
-            assert MEASURES[name].repeats(*sorted([total, theirs[0].counts.totals[name]])), name
-    return [result[0].counts if isinstance(result, list) else result for result in first]
+        for name, total in ours.totals.items() if isinstance(ours, Counts) else ():
+            row = MEASURES[name]
+            assert row.repeats(*sorted([total, theirs.totals[name]])) or not row.judged, name
+    return first
 
 
-def test_counts_repeat_under_racing_workers_and_a_broken_path_stops_no_other(hosts):
-    bitmap, error, first_row = twice(hosts, "worker", BITMAP, Statement("SELECT 1 / 0"), FIRST_ROW)
+def test_counts_repeat_in_any_order_and_a_broken_path_stops_no_other(hosts):
+    paths = BITMAP, Statement("SELECT 1 / 0"), CODE_PATHS["create-table-as"], FIRST_ROW
+    bitmap, error, _, first_row = twice(hosts, "worker", *paths)
     assert isinstance(error, PgaioError)
     assert "division by zero" in str(error)
     # Only the I/O workers verify checksums, and the reset's statements are not counted.
@@ -64,40 +81,64 @@ def test_counts_repeat_under_io_uring_with_its_waits_for_kernel_threads(hosts, i
     assert bitmap.toolchain.endswith("io_uring at full depth")
 
 
-def test_marking_a_count_makes_no_workers_contend_for_a_lock(hosts):
+def test_marking_a_count_makes_no_workers_contend_for_a_lock(hosts, counter):
     side = replace(variant(hosts, FIRST_ROW), setup=Setup("worker", 8))
-    with WarmServer(hosts.local, side) as warm:
-        results = [warm.count(FIRST_ROW) for _ in range(12)]
+    results = counter.on_own_server(side, lambda warm: [warm.count(FIRST_ROW) for _ in range(12)])
+    results = results.result()
     functions = {name for result in results for name in result.counts.parts["instructions"]}
     assert "IoWorkerMain" in functions
     assert not {"LWLockQueueSelf", "perform_spin_delay"} & functions
 
 
-def test_paths_share_a_server_and_only_a_confirmed_first_count_is_cached(hosts, monkeypatch):
+def test_paths_share_a_server_and_a_recount_gets_another(hosts, counter):
+    def backends(path, number):
+        result = counter.submit_anew(variant(hosts, path, "sync"), Mode.CALLGRIND, number).result()
+        return {name.split(".")[1] for name in result.files}
+
+    assert backends(BITMAP, 0) == backends(FIRST_ROW, 0) != backends(FIRST_ROW, 1)
+
+
+@pytest.mark.parametrize("mode", [Mode.CALLGRIND, Mode.NEW_SERVER])
+def test_only_a_first_count_that_was_remembered_comes_from_the_cache(hosts, monkeypatch, mode):
     # The tests may have a cache that is kept.
-    monkeypatch.setattr(Counting, "_our_code", str(time.time()))
-    passes, one_pass = [], counting.one_pass
-    monkeypatch.setattr(counting, "one_pass", lambda *a: passes.append(len(a[3])) or one_pass(*a))
-    first, second = (variant(hosts, path, "sync") for path in SEQUENCES[0][:2])
-    run = Counting(hosts.local)
-    run.expect(second)
-    hot, cached = run.count(first), run.count(second)
-    assert hot.counts.totals["instructions"] < cached.counts.totals["instructions"]
-    run.confirm(first)
-    assert passes == [2]
+    monkeypatch.setattr(CountCache, "_our_code", str(time.time()))
+    taken = CountResult(Counts(totals={"reads": 7}))
+    Counter(hosts.local).remember(side := variant(hosts, FIRST_ROW, "sync"), mode, taken)
+    later = Counter(hosts.local)
+    later.submit_anew = lambda *_: "anew"
+    assert later.submit(side, mode).result() == taken
+    assert later.submit(side, mode, 1) == "anew"
+    assert later.submit(variant(hosts, BITMAP, "sync"), mode) == "anew"
+    assert later.submit(variant(hosts, FIRST_ROW, "worker"), mode) == "anew"
+    later.forget(side, mode)
+    assert later.submit(side, mode) == "anew"
 
-    later = Counting(hosts.local)
-    assert later.count(first) == hot
-    assert passes == [2]
-    assert later.count(first, 1).files != hot.files
-    assert passes == [2, 1]
 
-    monkeypatch.setattr(counting, "one_pass", lambda *a: [PgaioError("counted anew")] * len(a[3]))
-    with pytest.raises(PgaioError, match="counted anew"):
-        Counting(hosts.local).count(second)
-    later.forget(first)
-    with pytest.raises(PgaioError, match="counted anew"):
-        Counting(hosts.local).count(first)
+def test_what_is_logged_left_on_disk_and_spilled_is_counted(hosts, counter):
+    names = ("create-table-as", "sort-on-disk", "vacuum-truncate", "space-reuse")
+    paths = [CODE_PATHS[name] for name in names]
+    made, sort, truncated, reused = count(counter, *(variant(hosts, p, "sync") for p in paths))
+    assert made.totals["WAL records"] > 400
+    assert made.parts["size on disk"]["fresh"] >= 400 * 8192
+    assert sort.totals["temporary files"] > 30_000 > made.totals["temporary files"]
+    assert truncated.totals["size on disk"] < 8 * 8192
+    assert reused.totals["size on disk"] < 1.2 * 100 * 8192
+
+
+def test_a_lock_function_that_a_patch_renamed_is_a_gap_and_no_gain(hosts, counter, scratch):
+    shutil.copytree(
+        hosts.subject.bindir.parent, scratch / "b", symlinks=True, copy_function=os.link
+    )
+    program = scratch / "b" / "bin" / "postgres"
+    renamed = program.read_bytes().replace(b"AcquireOrWait\0", b"AcquireOrWaiT\0")
+    program.unlink()
+    program.write_bytes(renamed)
+    program.chmod(0o755)
+    side = replace(variant(hosts, FIRST_ROW, "sync"), build=keep(hosts.cache, program.parent))
+    (result,) = counter.count([side], Mode.CALLGRIND)
+    assert "instructions" in result.counts.totals
+    assert "lock acquisitions" not in result.counts.totals
+    assert result.gaps[0].endswith("this build has no function LWLockAcquireOrWait")
 
 
 @dataclass(frozen=True)
@@ -116,9 +157,8 @@ class Parallel(Workload):
         return Sample(cost=1)
 
 
-def test_a_users_own_class_is_counted_in_parallel_workers_too(hosts):
-    run, side = Counting(hosts.local), variant(hosts, Parallel())
-    first, last = run.count(side, 0).counts, run.count(side, 2).counts
+def test_a_users_own_class_is_counted_in_parallel_workers_too(hosts, counter):
+    first, _, last = count(counter, *[variant(hosts, Parallel())] * 3)
     instructions = first.totals["instructions"]
     assert first.within["instructions"]["ParallelWorkerMain ParallelQueryMain"] > instructions / 3
     # Each run reads the table anew, as it would on a new server.
@@ -126,28 +166,28 @@ def test_a_users_own_class_is_counted_in_parallel_workers_too(hosts):
     assert last.totals["instructions"] == pytest.approx(instructions, rel=0.005)
 
 
-def test_counts_under_the_timed_settings_name_the_function_behind_new_system_calls(hosts):
+def test_counts_under_the_timed_settings_name_the_function_behind_new_system_calls(hosts, counter):
     def side(times):
         sql = f"SELECT count(*) FROM t; SELECT pg_stat_file('.') FROM generate_series(1, {times})"
         return variant(hosts, Query(sql, DATA, ["t"]), "sync")
 
-    (old,), (new,) = count(hosts.local, [side(1), side(101)], as_timed=True)
-    assert "wal_level" not in new.settings
+    old, new = counter.count([side(1), side(101)], Mode.AS_TIMED)
+    assert "wal_buffers" not in new.settings
     text = change_sentence(compare([old.counts], [new.counts])[1])
     assert "+100, called from" in text
     assert "pg_stat_file" in text
 
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="it needs an instruction of AVX-512")
-def test_zeroes_that_extend_a_file_are_no_writes(hosts):
+def test_zeroes_that_extend_a_file_are_no_writes(hosts, counter):
     """Otherwise a patch would fail for the way in which it makes room, as cf/7141 did."""
     growing = Statement("INSERT INTO tiny SELECT generate_series(1, 5000)")
-    ((result,),) = count(hosts.local, [variant(hosts, growing, "sync")])
+    (result,) = counter.count([variant(hosts, growing, "sync")], Mode.CALLGRIND)
     assert result.counts.totals["system calls"] > 20  # One for each new page.
     assert result.counts.totals["blocks written"] == 0
 
 
-def test_a_build_that_valgrind_cannot_run_is_not_blamed(hosts, scratch):
+def test_a_build_that_valgrind_cannot_run_is_not_blamed(hosts, counter, scratch):
     if not shutil.which("cc"):
         pytest.skip("there is no C compiler")
     source = 'int Pg_magic_func(void) { __asm__("vpxord %zmm0, %zmm0, %zmm0"); return 0; }'
@@ -155,7 +195,7 @@ def test_a_build_that_valgrind_cannot_run_is_not_blamed(hosts, scratch):
     subprocess.run(compiler, input=source, text=True, check=True)
     wide = Statement(f"LOAD '{scratch / 'wide.so'}'")
     with pytest.raises(Unavailable, match="AVX-512; build without -march=native") as raised:
-        Counting(hosts.local).count(variant(hosts, wide, "sync"))
+        counter.count([variant(hosts, wide, "sync")], Mode.CALLGRIND)
     assert not isinstance(raised.value, BuildFault)
 
 
@@ -166,12 +206,12 @@ def test_without_a_valgrind_that_runs_the_cause_is_given(hosts, scratch, monkeyp
     monkeypatch.setattr("pytest_pgaio.builds.conda.package", no_network)
     monkeypatch.setattr("shutil.which", lambda name: None)
     with pytest.raises(Unavailable, match="there is no valgrind: cannot fetch valgrind"):
-        Counting(hosts.local).count(variant(hosts, FIRST_ROW))
+        Counter(hosts.local).count([variant(hosts, FIRST_ROW)], Mode.CALLGRIND)
     (broken := scratch / "valgrind").write_text("#!/bin/sh\necho unhandled instruction; exit 1\n")
     broken.chmod(0o755)
     monkeypatch.setattr("shutil.which", lambda name: str(broken))
     with pytest.raises(Unavailable, match=r"valgrind cannot run here: .* unhandled instruction"):
-        Counting(hosts.local).count(variant(hosts, FIRST_ROW))
+        Counter(hosts.local).count([variant(hosts, FIRST_ROW)], Mode.CALLGRIND)
 
 
 def test_stored_counts_judge_a_later_build_of_the_same_toolchain(project, never_combining):

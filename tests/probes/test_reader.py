@@ -6,16 +6,18 @@ import textwrap
 from collections import Counter
 
 import pytest
+from elftools.elf.elffile import ELFFile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_pgaio.builds.preload import arguments
 from pytest_pgaio.probes.callgrind.events import Recording
-from pytest_pgaio.probes.callgrind.reader import line_costs, mend, source_name
-from pytest_pgaio.probes.callgrind.valgrind import find_valgrind
+from pytest_pgaio.probes.callgrind.reader import line_costs, mend, read_graph, source_name
+from pytest_pgaio.probes.callgrind.valgrind import HOOKS, find_valgrind, hook_flags
 from pytest_pgaio.probes.table import CALLGRIND_PROBES
 from pytest_pgaio.record.counts import Counts
 from pytest_pgaio.record.upgrade import upgrade_baselines
-from pytest_pgaio.system.errors import PgaioError
+from pytest_pgaio.system.errors import PgaioError, Unavailable
 from pytest_pgaio.verdict.counts import compare
 from pytest_pgaio.verdict.wording import change_sentence
 
@@ -23,7 +25,7 @@ EVENTS = "events: Ir Ge sysCount sysTime\n"
 
 
 def read(*texts):
-    counts, recording = Counts(), Recording({str(n): text for n, text in enumerate(texts)})
+    counts, recording = Counts(), Recording(graph=read_graph(texts))
     for probe in CALLGRIND_PROBES:
         probe.add(recording, counts)
     return counts
@@ -115,7 +117,10 @@ APART void small(void) { for (int i = 0; i < 20; i++) sink += i; }
 APART int LWLockAcquire(void *lock, int mode) { return __atomic_fetch_add((int *) lock, 1, 0); }
 APART void LockBufferInternal(int buffer, int mode) { sink++; }
 int locks[500];
-APART void WaitLatch(void) { for (int i = 0; i < 50 * N; i++) getuid(), LWLockAcquire(locks, 0); }
+APART void s_lock(void) { for (int i = 0; i < 9000; i++) sink += i; }
+APART void WaitLatch(void) {
+    for (int i = 0; i < 50 * N; i++) getuid(), LWLockAcquire(locks, 0), s_lock();
+}
 APART void lookup(int i) { LWLockAcquire(&locks[N > 1 ? 0 : i], N == 1); sink++; }
 APART void visit(int i) { LockBufferInternal(i + 1, 1); LockBufferInternal(-1, 3); sink++; }
 APART void store(void) {
@@ -176,6 +181,8 @@ def test_a_real_program_is_counted_exactly_and_inlining_does_not_mislead(count_p
     assert "store +39" in said["writes out of order"]
     # The further calls of getuid and the further locks come while waiting.
     assert changes["system calls"].after - changes["system calls"].before == 202
+    # One function that is left out calls another.
+    assert not {"WaitLatch", "s_lock"} & new.parts["instructions"].keys()
     assert old.parts["atomic operations"]["LWLockAcquire"] == 500
     expected = {
         "lock acquisitions": (1000, 1000),
@@ -187,6 +194,24 @@ def test_a_real_program_is_counted_exactly_and_inlining_does_not_mislead(count_p
         "blocks prefetched twice": (0, 20),
     }
     assert {name: (changes[name].before, changes[name].after) for name in expected} == expected
+
+
+def test_locks_that_pass_the_hook_by_are_not_counted_as_none():
+    released = f"{EVENTS}fn=(1) scan\n0 400\ncfn=(2) LWLockRelease\ncalls=800 0\n0 9000\n"
+    with pytest.raises(Unavailable, match="takes locks without a call of LWLockAcquire"):
+        read(released)
+
+
+def test_the_hooks_need_no_helper_of_the_compiler_on_aarch64(hosts, scratch):
+    if not (compiler := shutil.which("aarch64-linux-gnu-gcc")):
+        pytest.skip("there is no compiler for aarch64")
+    flags = hook_flags(find_valgrind(hosts.cache, hosts.workspace).program)
+    library = scratch / "hooks.so"
+    subprocess.run([compiler, *arguments("aarch64", HOOKS, library), *flags], check=True)
+    with library.open("rb") as file:
+        symbols = ELFFile(file).get_section_by_name(".dynsym").iter_symbols()
+        needed = {symbol.name for symbol in symbols if symbol["st_shndx"] == "SHN_UNDEF"}
+    assert needed == {"", "readlink", "sched_yield", "snprintf", "strstr", "syscall"}
 
 
 def test_a_stripped_program_is_counted_and_no_address_is_blamed(count_program):

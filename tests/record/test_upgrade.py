@@ -14,7 +14,7 @@ from pytest_pgaio.history.baselines import read_baselines
 from pytest_pgaio.history.readings import readings
 from pytest_pgaio.record.gate import Acceptance
 from pytest_pgaio.record.run_record import RunRecord, read_figures, read_record
-from pytest_pgaio.record.upgrade import upgrade_record
+from pytest_pgaio.record.upgrade import upgrade_baselines, upgrade_record
 from pytest_pgaio.report.explain import failure
 from pytest_pgaio.report.render import FORMATS, render
 from pytest_pgaio.system.errors import PgaioError
@@ -26,6 +26,7 @@ BASELINES = sorted(DATA.glob("baselines-*.json"))
 MOVED = {"format", "steady_counters", "calls", "system_calls_in", "prefaulted", "acceptable"}
 MOVED |= {"more_instructions", "more_system_calls", "accepted", "testbeds", "testbed", "diagnosis"}
 MOVED |= {"toolchain"}
+MOVED_IN_4 = {"format", "toolchain"}
 RENAMED = {"missed": "blocking_gaps"}
 
 
@@ -55,7 +56,7 @@ def holds_counts(new, old):
 @pytest.mark.parametrize("path", RECORDS, ids=name)
 def test_a_released_record_opens_whole_and_gives_every_report(tmp_path, path):
     old, run = json.loads(path.read_text()), read_record(path)
-    assert holds(run.model_dump(mode="json"), old, MOVED if old["format"] < 3 else {"format"})
+    assert holds(run.model_dump(mode="json"), old, MOVED if old["format"] < 3 else MOVED_IN_4)
     for gate, was in zip(run.gates, old["gates"], strict=True) if old["format"] < 3 else ():
         assert gate.testbed.startswith(was.get("testbed", ""))
         if was.get("steady_counters"):
@@ -85,6 +86,23 @@ def test_released_baselines_open_whole(tmp_path, path):
             assert (testbed == old_testbed) == old_timing.get("prefaulted", old["format"] > 2)
     baselines.write(tmp_path / "again.json")
     assert read_baselines(tmp_path / "again.json").model_dump() == baselines.model_dump()
+
+
+@pytest.mark.parametrize(
+    ("workload", "more", "comparable"),
+    [
+        ("Query", {}, True),
+        ("Statement", {}, False),
+        ("Query", {"totals": {"WAL writes": 3}}, False),
+        ("Query", {"functions": {"_int_malloc": 20}}, False),
+    ],
+)
+def test_old_counts_are_set_apart_only_where_todays_would_differ(workload, more, comparable):
+    counts = {"toolchain": "gcc", "instructions": 1000, **more}
+    gates = [{"parameters": {"workload": workload}, "counts": [counts]}]
+    upgrade_baselines({"format": 3, "gates": gates})
+    assert counts["toolchain"].startswith("gcc")
+    assert (counts["toolchain"] == "gcc") == comparable
 
 
 def test_an_old_acceptance_has_no_ratio_and_an_old_failure_can_be_accepted():

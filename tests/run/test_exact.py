@@ -1,5 +1,6 @@
 """How often exact gates count, and what they make of it, on recorded counts."""
 
+from concurrent.futures import Future
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -7,64 +8,50 @@ import pytest
 from simulation import BUILD, OTHER_BUILD, Machine, gate_case, run_gate
 
 from pytest_pgaio import CODE_PATHS, Scan
-from pytest_pgaio.probes.counting import CountResult
+from pytest_pgaio.probes.base import CountResult
 from pytest_pgaio.record.counts import Counts
-from pytest_pgaio.run.exact import CounterExperiment
 from pytest_pgaio.run.unchanged import counts_unchanged
 from pytest_pgaio.system.errors import Unavailable
 
 PATH = CODE_PATHS["seq-wide-hot"]
 
 
-def result(counts, settings=None, gaps=()):
-    return CountResult(
-        counts=counts,
-        answer=None,
-        settings=settings or {},
-        files={},
-        sample=None,
-        gaps=list(gaps),
-    )
-
-
-@pytest.fixture
-def counter_gate(monkeypatch):
-    def run(name, subject, reference=None, *, stored=None, **more):
-        values = {"subject": subject, "reference": reference}
-
-        def count(self, variant, number):
-            return result(Counts(totals={name: values[variant.name][number]}), **more)
-
-        monkeypatch.setattr(CounterExperiment, "count", count)
-        return run_gate(Machine(None), BUILD, Scan(), reference=reference and BUILD, stored=stored)
-
-    return run
-
-
 class Recorded:
-    """Stands in for callgrind, and notes what would be cached."""
+    """Stands in for the counter, and notes what would be cached."""
 
-    def __init__(self, toolchains=("gcc", "gcc"), **sides):
-        self.sides, self.cached = sides, {}
+    def __init__(self, toolchains=("gcc", "gcc"), measure="instructions", more=None, **sides):
+        self.sides, self.cached, self.measure, self.more = sides, {}, measure, more or {}
         self.toolchains = dict(zip(("subject", "reference"), toolchains, strict=True))
 
-    def count(self, variant, number):
+    def submit(self, variant, mode, number):
         if not self.sides:
             raise Unavailable("there is no valgrind")
-        instructions = self.sides[variant.name][number]
-        return result(Counts(toolchain=self.toolchains[variant.name], instructions=instructions))
+        totals = {self.measure: self.sides[variant.name][number]}
+        counts = Counts(toolchain=self.toolchains[variant.name], totals=totals)
+        (future := Future()).set_result(CountResult(counts, **self.more))
+        return future
 
-    def confirm(self, variant):
+    def remember(self, variant, mode, result):
         self.cached[variant.name] = True
 
-    def forget(self, variant):
+    def forget(self, variant, mode):
         self.cached[variant.name] = False
 
     def gate(self, reference=OTHER_BUILD):
         host = Machine(None)
         logs = SimpleNamespace(keep_callgrind_files=lambda *_: None)
         host.resources = SimpleNamespace(logs=logs)
-        return run_gate(host, BUILD, PATH, kind="instructions", reference=reference, counting=self)
+        return run_gate(host, BUILD, PATH, kind="instructions", reference=reference, counter=self)
+
+
+@pytest.fixture
+def counter_gate():
+    def run(name, subject, reference=None, *, stored=None, **more):
+        counter = Recorded(("", ""), name, more, subject=subject, reference=reference)
+        sides = {"reference": reference and BUILD, "stored": stored}
+        return run_gate(Machine(None), BUILD, Scan(), counter=counter, **sides)
+
+    return run
 
 
 @pytest.mark.parametrize(

@@ -181,9 +181,7 @@ def test_the_error_bounds_hold_under_the_schedule():
     assert outcomes["pass"] <= 0.05 * 200
 
 
-def test_exact_tasks_run_at_the_same_time_and_each_is_reported_as_it_ends(monkeypatch):
-    monkeypatch.setattr("os.sched_getaffinity", lambda pid: {0, 1})
-
+def test_exact_tasks_run_at_the_same_time_and_each_is_reported_as_it_ends():
     class Task:
         standing = Standing()
 
@@ -196,7 +194,7 @@ def test_exact_tasks_run_at_the_same_time_and_each_is_reported_as_it_ends(monkey
 
     slow, quick = Task(), Task()
     quick.may_end.set()
-    order = side_by_side([slow, quick])
+    order = side_by_side([slow, quick], lambda: None, slow.may_end.set)
     assert next(order) is quick
     slow.may_end.set()
     assert list(order) == [slow]

@@ -1,6 +1,5 @@
 """Whole searches on real builds. The first batch of cases is counted however short the time."""
 
-from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -35,12 +34,10 @@ def test_a_loss_is_found_timed_and_saved_as_a_gate_that_fails(project, never_com
     assert project.verdicts == {"loss_1[sync]": "fail", "loss_1_counters[sync]": "fail"}
 
 
-def test_a_crash_is_a_finding_and_the_search_goes_on(hosts, cache, stock, broken_tid_scans):
+def test_a_crash_is_a_finding_and_the_search_goes_on(counter, cache, stock, broken_tid_scans):
     builds = keep(cache, broken_tid_scans), stock
-    with closing(CaseCounting(hosts.local, builds, Coverage(Changes("lines")))) as counting:
-        crashed, next_one = (
-            result_of(case, [counting.count(case)]) for case in (Case(scan="tid"), Case())
-        )
+    counting = CaseCounting(counter, builds, Coverage(Changes("lines")))
+    crashed, next_one = (result_of(c, counting.count([c])) for c in (Case(scan="tid"), Case()))
     assert (crashed.kind, "signal 4" in crashed.detail) == ("crash", True)
     assert (next_one.kind, next_one.error) == (None, "")
 
@@ -65,30 +62,45 @@ def observed(extra=0, answer="", plan=""):
         ([observed(10**4)] * 3, None),
         ([observed(10**5, plan="other")] * 3, "plan"),
         ([observed(answer="other", plan="other")] * 3, "rows"),
-        ([observed(answer="other"), observed(), observed()], None),
+        ([observed(answer="other"), observed(), observed()], "rows"),
+        ([PgaioError("died"), observed(), observed()], "crash"),
         ([PgaioError("died")] * 3, "crash"),
     ],
 )
-def test_only_what_repeats_is_believed(ours, kind):
+def test_a_loss_must_repeat_and_a_fault_need_not(ours, kind):
     assert result_of(Case(), [(run, observed()) for run in ours]).kind == kind
+
+
+def searched(counting, folder):
+    search = SearchExperiment(None, [], counting, Drawing(1, folder), ["sync"], 1)
+    search.variants = {"subject": None}
+    search.share_used = lambda: min(0.75, search.cases / 100)
+    while search.standing():
+        search.step()
+    return search
+
+
+@pytest.mark.parametrize("fault", [PgaioError("died"), observed(answer="other")])
+def test_a_fault_that_comes_once_fails_the_search_and_says_so(tmp_path, fault):
+    faults = [fault]
+
+    class Made:
+        def count(self, cases, again=False):
+            return [(faults.pop() if faults else observed(), observed()) for _ in cases]
+
+    (finding,) = searched(Made(), tmp_path).evidence().findings
+    assert (finding.outcome, "in 1 of 4 runs" in finding.text) == ("fail", True)
 
 
 def test_findings_with_one_cause_become_the_simplest_case_that_shows_it(tmp_path):
     class Made:
         """A build that is slower only in backward scans of an index."""
 
-        def count(self, case):
-            return observed(10**5 * (case.backward and case.scan == "index")), observed()
+        def count(self, cases, again=False):
+            slow = [case.backward and case.scan == "index" for case in cases]
+            return [(observed(10**5 * each), observed()) for each in slow]
 
-        def close(self):
-            pass
-
-    search = SearchExperiment(None, [], Made(), Drawing(1, tmp_path), ["sync"], 1)
-    search.variants = {"subject": None}
-    search.share_used = lambda: min(0.75, search.cases / 100)
-    while search.standing():
-        search.step()
-    (finding,) = search.findings
+    (finding,) = searched(Made(), tmp_path).findings
     simplest = Case(**{name: choices[0] for name, choices in CHOICES.items()})
     assert finding.case == replace(simplest, scan="index", index="btree", backward=True)
     assert "+10.0% instructions: slow" in finding.text

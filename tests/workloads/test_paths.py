@@ -8,7 +8,7 @@ from helpers import ROOT, arm
 import pytest_pgaio as api
 from pytest_pgaio.system.errors import PgaioError, Unavailable
 from pytest_pgaio.workloads import source_paths, whole_server_paths
-from pytest_pgaio.workloads.paths import CODE_PATHS, SEQUENCES
+from pytest_pgaio.workloads.paths import CODE_PATHS, Statement
 from pytest_pgaio.workloads.read_paths import PATHS
 
 PARTS = api.Dataset(
@@ -74,13 +74,12 @@ def test_one_server_runs_every_path_in_any_order_with_the_same_reads(hosts):
             assert forwards[name] > 0, name
 
 
-def test_the_paths_of_a_sequence_share_their_data_and_settings():
-    for first, *others in SEQUENCES:
-        for path in others:
-            assert path.dataset() == first.dataset()
-            assert path.counted_settings() == first.counted_settings()
-            assert path.server_settings() == first.server_settings()
-    assert sum(map(len, SEQUENCES)) == len(CODE_PATHS)
+def test_all_statements_can_share_one_server():
+    first, *others = (path for path in CODE_PATHS.values() if isinstance(path, Statement))
+    for path in others:
+        assert path.dataset() == first.dataset()
+        assert path.counted_settings() == first.counted_settings()
+        assert path.server_settings() == first.server_settings()
 
 
 def test_timed_workloads_name_paths_that_quick_counts():
@@ -142,7 +141,8 @@ def test_vacuum_reads_the_whole_of_each_further_kind_of_index(hosts, index):
     read = hosts.sample(vacuum).metrics["bytes read"]
     with hosts.local.serving(vacuum) as server:
         ((heap, indexes),) = server.sql(
-            "SELECT pg_relation_size('vacuumed'), pg_indexes_size('vacuumed')"
+            "SELECT pg_relation_size(t), pg_indexes_size(t) FROM regclass(%s::text) t",
+            [f"vacuumed_{index}"],
         )
     passes = 1 if index == "brin" else 2
     assert read >= passes * heap + 0.7 * indexes > passes * heap + 30 * 8192

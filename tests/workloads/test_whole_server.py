@@ -1,17 +1,21 @@
 """Checkpoints, recovery, standbys and shared memory."""
 
-import shutil
 from dataclasses import replace
 
 import pytest
 from helpers import arm
 
 from pytest_pgaio import CODE_PATHS, Checkpoint, Dataset, Query, Recovery, SharedMemory, Standby
-from pytest_pgaio.probes.callgrind.server import CountedServer
-from pytest_pgaio.probes.callgrind.valgrind import find_valgrind
-from pytest_pgaio.servers import writes
-from pytest_pgaio.system.errors import PgaioError, Unavailable
+from pytest_pgaio.probes.base import Mode
+from pytest_pgaio.probes.totals import Writes
+from pytest_pgaio.system.errors import PgaioError
 from pytest_pgaio.workloads.recovery import PREFETCHED
+
+
+def writes(server):
+    server.await_clients()
+    server.sql("SELECT pg_stat_force_next_flush()")
+    return Writes().take(None, server)["writes"]
 
 
 @pytest.mark.parametrize(("kind", "pages"), [("dense", 600), ("scattered", 201), ("bgwriter", 450)])
@@ -20,20 +24,20 @@ def test_a_known_set_of_buffers_is_written_and_the_writes_are_counted(hosts, kin
     with hosts.local.serving(arm(hosts, checkpoint)) as server:
         for _ in range(2):
             checkpoint.reset(server)
-            before = writes.totals(server)["writes"]
+            before = writes(server)
             written = checkpoint.run(server).metrics["buffers written"]
             # A few pages of the catalogs get hint bits.
             assert pages <= written <= pages + 12
-            assert pages <= writes.totals(server)["writes"] - before <= pages + 24
+            assert pages <= writes(server) - before <= pages + 24
 
 
 def test_eviction_writes_out_every_dirty_buffer(hosts):
     eviction = CODE_PATHS["evict-dirty"]
     with hosts.local.serving(arm(hosts, eviction)) as server:
         eviction.reset(server)
-        before = writes.totals(server)["writes"]
+        before = writes(server)
         eviction.run(server)
-        assert 1200 <= writes.totals(server)["writes"] - before <= 1224
+        assert 1200 <= writes(server) - before <= 1224
 
 
 def test_a_checkpoints_buffers_are_in_no_order(hosts):
@@ -103,30 +107,27 @@ def test_a_query_that_writes_starts_from_the_same_data_also_on_one_server(hosts)
     assert hosts.sample(arm(hosts, read)).answer == read.answer([(0,)])
 
 
-def test_processes_that_start_or_exit_within_a_count_are_counted(hosts):
-    try:
-        valgrind = find_valgrind(hosts.cache, hosts.workspace)
-    except Unavailable as error:
-        pytest.skip(str(error))
-    launch = replace(hosts.local.launch(arm(hosts, CODE_PATHS["recovery-records"])), timeout=300)
-    server = CountedServer(hosts.workspace, launch.new_cluster(), launch, valgrind)
+def test_processes_that_start_or_exit_within_a_count_are_counted(hosts, counter):
     wanted = {
         "checkpoint-scattered": {"checkpointer": "BufferSync"},
         "recovery-records": {"startup": "heap_redo", "checkpointer": "CreateCheckPoint"},
         "standby-replay": {"startup": "btree_redo", "walreceiver": "WalReceiverMain"},
         "standby-inserts": {"backend": "heap_insert"},
+        "start": {"postmaster": "BufferManagerShmemInit", "startup": "StartupXLOG"},
+        "stop": {"postmaster": "shmem_exit", "checkpointer": "ShutdownXLOG"},
+        "autoprewarm-load": {"backend": "autoprewarm_database_main"},
     }
-    try:
-        server.start()
-        for name, functions in wanted.items():
-            path = CODE_PATHS[name]
-            with server.watched():
-                path.reset(server)
-                with server.counting(path.counted_processes) as files, server.in_turns():
-                    path.execute(server)
-            assert {file.split(".")[0] for file in files} <= {"backend", "io-worker", *functions}
-            for role, function in functions.items():
-                assert any(function in files[file] for file in files if file.startswith(role))
-    finally:
-        server.close()
-        shutil.rmtree(server.folder)
+    variants = [replace(arm(hosts, CODE_PATHS[name]), timed=False) for name in wanted]
+    results = counter.count(variants, Mode.CALLGRIND)
+    for (name, functions), result in zip(wanted.items(), results, strict=True):
+        files = result.files
+        others = {"backend", "io-worker", *functions}
+        if name not in ("start", "stop"):
+            assert {file.split(".")[0] for file in files} <= others
+        for role, function in functions.items():
+            assert any(function in files[file] for file in files if file.startswith(role)), name
+
+
+@pytest.mark.parametrize("name", ["start", "stop", "autoprewarm-load"])
+def test_starting_and_stopping_can_also_be_timed(hosts, name):
+    assert hosts.sample(arm(hosts, CODE_PATHS[name])).cost > 0

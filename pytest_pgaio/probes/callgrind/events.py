@@ -2,31 +2,32 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from ...record.counts import Counts
-from ...record.measures import Metric, discounts
+from ...record.measures import ALLOCATOR, Metric, discounts
 from ...system.errors import PgaioError
 from ..base import add_figures
-from .reader import ATOMICS, INSTRUCTIONS, SYSTEM_CALLS, CallGraph, Costs, Ends, read_graph
+from .reader import ATOMICS, INSTRUCTIONS, SYSTEM_CALLS, CallGraph, Costs, Ends
 
 # System calls that wait, and reads of the clock, which are system calls only under valgrind.
 _NO_WORK = re.compile(
     r"epoll_|futex|sched_yield|sem_wait|clock_gettime|gettimeofday|^GetCurrentTimestamp$|^time(_syscall)?$"
 )
+ALLOCATOR_CALL = 60
+"""The instructions that a call of malloc or free is charged, in place of those that it took."""
 
 
+@dataclass
 class Recording:
     """What one run under callgrind left behind."""
 
-    def __init__(self, files: Mapping[str, str]) -> None:
-        self.files = files
-
-    @cached_property
-    def graph(self) -> CallGraph:
-        return read_graph(self.files.values())
+    files: Mapping[str, str] = field(default_factory=dict)
+    graph: CallGraph = field(default_factory=CallGraph)
+    unbound: Collection[str] = ()
+    """The functions that we hook and this build does not have."""
 
 
 class CallgrindProbe:
@@ -48,6 +49,7 @@ class Instructions(CallgrindProbe):
                 "callgrind counted no instructions; the workload did not use the server"
             )
         charged = costs.own - Counter(discounts(costs.own))
+        _charge_allocator_by_call(charged, recording.graph.times)
         add_costs(counts, Metric.INSTRUCTIONS, Costs(charged, costs.calls))
         counts.calls = _by_call({ends: recording.graph.times[ends] for ends in +costs.calls})
 
@@ -67,6 +69,11 @@ class SystemCalls(CallgrindProbe):
         for (caller, callee), number in made.calls.items():
             working.calls[caller, callee] = number if executed.calls[caller, callee] else 0
             asked_for[callee] += working.calls[caller, callee]
+        for (caller, _), number in made.calls.items():
+            if caller in asked_for:
+                asked_for[caller] -= number
+        for name in asked_for:
+            asked_for[name] -= recording.graph.hooks_system_calls[name]
         for name, number in made.own.items():
             if executed.own[name] and not _NO_WORK.search(name):
                 working.own[name] = min(number, asked_for.get(name, number))
@@ -78,6 +85,14 @@ class Atomics(CallgrindProbe):
 
     def add(self, recording: Recording, counts: Counts) -> None:
         add_costs(counts, Metric.ATOMICS, recording.graph.events[ATOMICS])
+
+
+def _charge_allocator_by_call(own: Counter[str], times: Mapping[Ends, int]) -> None:
+    for name in list(filter(ALLOCATOR.fullmatch, own)):
+        del own[name]
+    for (caller, callee), number in times.items():
+        if ALLOCATOR.fullmatch(callee) and not ALLOCATOR.fullmatch(caller):
+            own[callee] += ALLOCATOR_CALL * number
 
 
 def add_costs(counts: Counts, measure: str, costs: Costs) -> None:

@@ -6,11 +6,15 @@ from typing import ClassVar
 
 from ...record.counts import Counts
 from ...record.measures import Metric
+from ...system.errors import Unavailable
+from .bindings import LOCKING, LOCKING_BUFFERS
 from .events import CallgrindProbe, Recording, add_costs
 from .reader import Costs
 
 FEWEST_WRITES = 32
 """The mean size of fewer writes says nothing."""
+UNSEEN_LOCKS = 64
+"""So many may be released in a count that were taken before it."""
 # These only pass a request on. A failure names the function that made it.
 _PASSING_ON = re.compile(
     r"pgaio_hook|count_write|LWLock\w*Acquire|(Conditional)?LockBuffer|BufferLock|pwrite"
@@ -41,6 +45,16 @@ class Locks(_Hooked):
         Metric.BUSIEST_LOCK: "busiest_lock",
     }
     measures = tuple(events)
+
+    def add(self, recording: Recording, counts: Counts) -> None:
+        """A hook that did not bind would count nothing, and pass for a gain."""
+        if missing := sorted({*LOCKING, *LOCKING_BUFFERS}.intersection(recording.unbound)):
+            raise Unavailable(f"this build has no function {' or '.join(missing)}")
+        graph = recording.graph
+        released = sum(n for (_, callee), n in graph.times.items() if callee == "LWLockRelease")
+        if released > 2 * graph.hooked["lock"].total() + UNSEEN_LOCKS:
+            raise Unavailable("this build takes locks without a call of LWLockAcquire")
+        super().add(recording, counts)
 
 
 class FileWrites(_Hooked):

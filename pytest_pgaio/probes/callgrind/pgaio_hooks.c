@@ -5,7 +5,7 @@
  * The reader drops all that this file costs. It needs no header of the C library, of liburing or of
  * PostgreSQL, so one copy serves every build.
  */
-#include <valgrind/valgrind.h>
+#include <valgrind/callgrind.h>
 
 typedef unsigned long Word;
 
@@ -31,6 +31,29 @@ extern char *strstr(const char *, const char *);
 		return result; \
 	}
 #define WRAP(name, before, after) WRAP_SYMBOL(I_WRAP_SONAME_FNNAME_ZU(Za, name), before, after)
+
+
+/*
+ * What is not counted, by the compiler's option -DLEFT_OUT. All of it goes through one function,
+ * and callgrind toggles only at the outermost call of that. So one may well call another.
+ */
+
+APART Word pgaio_hook_left_out(OrigFn original, Word *words)
+{
+	Word result;
+
+	CALL_FN_W_6W(result, original, words[0], words[1], words[2], words[3], words[4], words[5]);
+	return result;
+}
+
+#define LEAVE_OUT(name) \
+	Word I_WRAP_SONAME_FNNAME_ZU(Za, name)(Word a, Word b, Word c, Word d, Word e, Word f) \
+	{ \
+		OrigFn original; \
+		VALGRIND_GET_ORIG_FN(original); \
+		return pgaio_hook_left_out(original, (Word[]) {a, b, c, d, e, f}); \
+	}
+LEFT_OUT
 
 
 /* Events. Each is one atomic operation, which callgrind counts for each chain of callers. */
@@ -63,6 +86,37 @@ static struct { unsigned period, busiest; Word file, offset; } last;
 
 /* The wildcard gives the wrapper another name, or callgrind would start two files. */
 WRAP_SYMBOL(I_WRAP_SONAME_FNNAME_ZZ(Za, procsignalZusigusr1ZuhandleZa), period++, )
+
+/*
+ * A backend whose statement ends in the comment ZERO forgets its counts before it reads the next.
+ * That is far quicker than a mark, which would write out all that was done to prepare a count.
+ */
+static int zero_is_due;
+
+APART void pgaio_hook_uncounted_read(const char *text, long bytes)
+{
+	long at = sizeof ZERO;
+
+	while (at && bytes > 0 && text[bytes - 1] == ZERO[at - 1])
+		at--, bytes--;
+	zero_is_due = !at;
+}
+
+Word I_WRAP_SONAME_FNNAME_ZU(Za, secure_read)(Word port, Word text, Word room)
+{
+	OrigFn original;
+	Word bytes;
+
+	VALGRIND_GET_ORIG_FN(original);
+	if (zero_is_due)
+	{
+		period++;
+		CALLGRIND_ZERO_STATS;
+	}
+	bytes = pgaio_hook_left_out(original, (Word[6]) {port, text, room});
+	pgaio_hook_uncounted_read((const char *) text, bytes);
+	return bytes;
+}
 
 static void forget_earlier_periods(void)
 {
@@ -197,9 +251,13 @@ APART void pgaio_hook_uncounted_call(void (*event)(Word))
 WRAP(pwrite, , pgaio_hook_uncounted_write(a, d, result, b))
 WRAP(pwritev, , pgaio_hook_uncounted_write(a, d, result, *(Word *) b))
 WRAP(pwritev2, , pgaio_hook_uncounted_write(a, d, result, *(Word *) b))
-WRAP(fsync, pgaio_hook_uncounted_call(pgaio_hook_event_flush), )
-WRAP(fdatasync, pgaio_hook_uncounted_call(pgaio_hook_event_flush), )
-WRAP(sync_file_range, pgaio_hook_uncounted_call(pgaio_hook_event_writeback), )
+
+/* Nothing here is timed, and the data is thrown away. So the call is made, and waits for no disk. */
+#define WRAP_FLUSH(name, event) WRAP(name, pgaio_hook_uncounted_call(event); a = -1, result = 0)
+WRAP_FLUSH(fsync, pgaio_hook_event_flush)
+WRAP_FLUSH(fdatasync, pgaio_hook_event_flush)
+WRAP_FLUSH(sync_file_range, pgaio_hook_event_writeback)
+
 WRAP(posix_fadvise, if ((int) d == WILLNEED) pgaio_hook_uncounted_prefetch(a, b, c), )
 
 

@@ -39,6 +39,8 @@ class CallGraph:
         default_factory=lambda: defaultdict(Counter)
     )
     """How often each event of our hooks happened, by its chain of callers from the nearest up."""
+    hooks_system_calls: Counter[str] = field(default_factory=Counter)
+    """Those that our hooks made, which the calls of the function that they wrap include."""
 
 
 @dataclass
@@ -60,7 +62,10 @@ def read_graph(texts: Iterable[str]) -> CallGraph:
             if path.endswith(HOOKS_FILE) and not _is_servers_call(function, callee):
                 if function.startswith(_HOOK_EVENT) and not callee and executed and more:
                     event, *chain = map(source_name, function.removeprefix(_HOOK_EVENT).split("'"))
-                    graph.hooked[event][tuple(chain)] += int(more.split()[0])
+                    named = tuple(name for name in chain if not _NAMELESS.search(name))
+                    graph.hooked[event][named or ("(unnamed)",)] += int(more.split()[0])
+                elif callee:
+                    graph.hooks_system_calls[function] += sum(map(int, more.split()[1:2]))
             elif not callee:
                 instructions.own[function] += executed
                 for costs, cost in zip(others, more.split(), strict=False) if more else ():
@@ -72,6 +77,7 @@ def read_graph(texts: Iterable[str]) -> CallGraph:
                     costs.calls[function, callee] += int(cost)
     for costs in graph.events.values():
         _charge_nameless_to_callers(costs)
+    _pass_stubs(graph.times)
     return graph
 
 
@@ -87,7 +93,8 @@ def line_costs(texts: Iterable[str], files: Collection[str]) -> dict[tuple[str, 
         return max(fitting, key=len, default="")
 
     lines: dict[tuple[str, int], LineCost] = defaultdict(LineCost)
-    for text in texts:
+    names = {file.rpartition("/")[2] for file in files}
+    for text in (text for text in texts if any(name in text for name in names)):
         for path, line, _, callee, _, executed, _ in _entries(text):
             if executed and (name := wanted(path)):
                 if callee:
@@ -175,6 +182,17 @@ def _entries(text: str) -> Iterator[tuple[str, int, str, str, int, int, str]]:
                 paths[number] = name
             if not key.startswith("c"):
                 path = paths[number]
+
+
+def _pass_stubs(times: Counter[Ends]) -> None:
+    """A call of a library goes through a nameless stub, which calls nothing else."""
+    targets = {
+        stub: callee for (stub, callee), _ in reversed(times.most_common()) if stub.startswith("0x")
+    }
+    for caller, callee in [ends for ends in times if not targets.keys().isdisjoint(ends)]:
+        number = times.pop((caller, callee))
+        if caller not in targets:
+            times[caller, targets[callee]] += number
 
 
 def _charge_nameless_to_callers(costs: Costs) -> None:

@@ -5,18 +5,22 @@ import re
 import signal
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 from psycopg.abc import Params
 
 from ...servers import buffers
-from ...servers.base import POLL
 from ...servers.launch import Launch
 from ...servers.local import LocalServer
+from ...system import reaper
+from ...system.errors import Lacking
 from ...system.workspace import Workspace
-from .reader import mend
-from .turns import ASLEEP, GONE, await_state, state, taking_turns
+from .aide import Aide
+from .bindings import MARK, READ, ZERO, unbound
+from .events import Recording
+from .turns import ASLEEP, GONE, POLL, await_state, state
 from .valgrind import Valgrind
 
 ALWAYS_COUNTED = ("client backend", "io worker")
@@ -25,8 +29,12 @@ MAIN_FUNCTIONS = {
     "WalReceiverMain": "walreceiver",
     "IoWorkerMain": "io worker",
     "ApplyLauncherMain": "logical replication launcher",
+    "CheckpointerMain": "checkpointer",
+    "BackgroundWriterMain": "background writer",
+    "WalWriterMain": "walwriter",
 }
-"""They tell the type of a process that began after the start, or had gone by its end."""
+"""They tell the type of a process that the server was not asked about."""
+_MAIN = re.compile(rf"\) ({'|'.join(MAIN_FUNCTIONS)})$", re.MULTILINE)
 
 
 class CountedServer(LocalServer):
@@ -37,46 +45,58 @@ class CountedServer(LocalServer):
         self, workspace: Workspace, folder: Path, launch: Launch, valgrind: Valgrind
     ) -> None:
         super().__init__(workspace, folder, launch)
+        self._unbound = unbound(launch.build.bindir / "postgres")
+        if missing := self._unbound & {MARK, READ}:
+            lack = f"nothing can be counted, since it has no function {min(missing)}"
+            raise Lacking(lack, launch.build.info.digest)
         self._valgrind = valgrind
         self._files = folder / "callgrind"
         self._files.mkdir()
         workspace.give(self._files)
-        self._uncounted = False
-        """Whether it runs without valgrind for now."""
+        self.counted = True
+        """False while it runs without valgrind."""
         self._types: dict[int, str] = {}
         self._counted_types: Collection[str] = ALWAYS_COUNTED
         self._left_out: set[int] = set()
-        self._counting = self._in_turns = False
-        self._turns = ExitStack()
+        self._in_turns = False
         self.reruns = False
         """Whether shared buffers hold what an earlier run of the workload read."""
 
-    def start(self) -> None:
-        super().start()
-        ((banner,),) = self.sql("SELECT version()")
-        self.toolchain = self._valgrind.toolchain(self.launch.build, banner)
-        living = self._learn_types()
-        if self._counting and not self._uncounted:
-            # Our own checks of the start are no part of the workload.
-            ours = {pid for pid, kind in living.items() if kind in ALWAYS_COUNTED}
-            self._mark(ours, singly=True)
-            self._discard(ours)
+    @cached_property
+    def _aide(self) -> Aide:
+        return Aide()
+
+    def start(self, *, connect: bool = True) -> None:
+        super().start(connect=connect)
+        self._types[self.postmaster.pid] = "postmaster"
+        if connect:
+            ((banner,),) = self.sql("SELECT version()")
+            self.toolchain = self._valgrind.toolchain(self.launch.build, banner)
+            self._learn_types()
         if self._in_turns:
             self._begin_turns()
 
-    def restart(self, settings: Mapping[str, str] | None = None) -> None:
-        self._uncounted = False
-        super().restart(settings)
+    def restart(self, settings: Mapping[str, str] | None = None, *, connect: bool = True) -> None:
+        self.counted = True
+        super().restart(settings, connect=connect)
 
     def restart_uncounted(self, settings: Mapping[str, str] | None = None) -> None:
-        self._uncounted = True
+        self.counted = False
         super().restart(settings)
 
     def crash(self) -> None:
         """What was counted until now is lost with the rest."""
         super().crash()
-        self._uncounted = False
+        self.counted = True
         self._discard()
+
+    def close(self) -> None:
+        if "_aide" in vars(self):
+            self._aide.close()
+        super().close()
+
+    def await_clients(self) -> None:
+        """A count ends only when all processes have come to rest."""
 
     def promote(self) -> None:
         super().promote()
@@ -90,30 +110,32 @@ class CountedServer(LocalServer):
 
     @contextmanager
     def in_turns(self) -> Iterator[None]:
-        self._in_turns = True
+        self._in_turns = abandoned = True
         try:
-            with self._turns:
-                self._begin_turns()
-                yield
+            self._begin_turns()
+            yield
+            abandoned = False
         finally:
             self._in_turns = False
+            self._aide.ask("end_turns", abandoned=abandoned)
 
     @contextmanager
-    def counting(self, processes: Collection[str] = ()) -> Iterator[dict[str, str]]:
-        """After the block, the table holds callgrind's files for it, named by process.
+    def counting(self, processes: Collection[str] = ()) -> Iterator[Recording]:
+        """After the block, the recording holds callgrind's files for it, named by process.
 
         Those are the backends, the I/O workers and the types in `processes`, also of a standby.
         """
-        for server in self._with_standby():
-            server._begin_count(processes)
-        files: dict[str, str] = {}
+        recording, texts = Recording(unbound=self._unbound), dict[str, str]()
         try:
-            yield files
             for server in self._with_standby():
-                files |= server._end_count()
+                server._begin_count(processes)
+            yield recording
+            for server in self._with_standby():
+                texts |= server._end_count()
         finally:
             for server in self._with_standby():
-                server._counting, server._counted_types = False, ALWAYS_COUNTED
+                server._counted_types = ALWAYS_COUNTED
+        recording.files, recording.graph = self._aide.ask("read", texts)
 
     def set_cache(self, state: str, relations: Sequence[str]) -> None:
         """A workload expects a new server. The data was just copied, so it is page-cached."""
@@ -122,11 +144,8 @@ class CountedServer(LocalServer):
         if state == "cold":
             super().set_cache(state, relations)
 
-    def _learn_types(self) -> dict[int, str]:
-        rows = self.sql("SELECT pid, backend_type FROM pg_stat_get_activity(NULL)")
-        living = dict[int, str](rows) | {self.postmaster.pid: "postmaster"}
-        self._types |= living
-        return living
+    def _learn_types(self) -> None:
+        self._types.update(self.sql("SELECT pid, backend_type FROM pg_stat_get_activity(NULL)"))
 
     def _with_standby(self) -> list["CountedServer"]:
         return [self, self.standby] if self.standby else [self]
@@ -138,41 +157,52 @@ class CountedServer(LocalServer):
         servers = self._with_standby()
         postmasters = {server.postmaster.pid for server in servers}
         aside = {pid for server in servers for pid in server._aside()} - postmasters
-        self._turns.enter_context(taking_turns(postmasters, aside))
+        self._aide.ask("begin_turns", postmasters, aside)
 
     def _end(self, how: signal.Signals) -> None:
-        self._turns.close()
         super()._end(how)
+        if self._in_turns:
+            self._aide.ask("end_turns")
 
     def _aside(self) -> set[int]:
         return {pid for pid, kind in self._types.items() if kind not in self._counted_types}
 
     def _counted(self) -> set[int]:
-        if self._uncounted:
+        """Those to mark. The postmaster writes its counts when it forks, and at its end."""
+        if not self.counted or not reaper.is_alive(self.postmaster):
             return set()
+        await_state(self.postmaster.pid, ASLEEP)
         return {child.pid for child in self.postmaster.children()} - self._aside()
 
     def _begin_count(self, processes: Collection[str]) -> None:
-        self._counting, self._counted_types = True, (*ALWAYS_COUNTED, *processes)
+        self._counted_types = (*ALWAYS_COUNTED, *processes)
         self._left_out.clear()
-        # Statistics are then not due for a second.
-        self.sql("SELECT pg_stat_force_next_flush()")
+        others = self._counted()
+        if self.connected:
+            # Statistics are then not due for a second.
+            self.session.execute(f"SELECT pg_stat_force_next_flush() {ZERO}".encode())
+            await_state(backend := self.session.info.backend_pid, ASLEEP)
+            others.discard(backend)
         # The mark wakes the I/O workers. Together they would spin on their queue's lock, counted.
-        self._mark(self._counted(), singly=True)
+        self._mark(others, singly=True)
         self._discard()
 
     def _end_count(self) -> dict[str, str]:
         self._mark(self._counted())
         self._discard(self._aside() | self._left_out)
-        files = {}
-        for path in sorted(self._files.iterdir()):
-            # valgrind makes an empty file for the end of each process.
-            if text := path.read_text(errors="replace"):
-                kind = self._types.get(_pid(path)) or _type_in(text)
-                if kind in self._counted_types:
-                    role = kind.removeprefix("client ").replace(" ", "-")
-                    files[f"{role}.{path.name}"] = mend(text)
-        return files
+        # valgrind makes an empty file for the end of each process.
+        paths = sorted(path for path in self._files.iterdir() if path.stat().st_size)
+        texts = {path: path.read_text(errors="replace") for path in paths}
+        for path, text in texts.items():
+            if _pid(path) not in self._types and (found := _MAIN.search(text)):
+                self._types[_pid(path)] = MAIN_FUNCTIONS[found[1]]
+        named = {}
+        for path, text in texts.items():
+            # Parallel workers, and any that an extension starts, count as backends.
+            if (kind := self._types.get(_pid(path), "client backend")) in self._counted_types:
+                role = kind.removeprefix("client ").replace(" ", "-")
+                named[f"{role}.{path.name}"] = text
+        return named
 
     def _discard(self, pids: Collection[int] | None = None) -> None:
         for path in self._files.iterdir():
@@ -181,11 +211,18 @@ class CountedServer(LocalServer):
 
     def _spawn(self) -> None:
         """pg_ctl cannot put a program before postgres."""
-        if self._uncounted:
+        if not self.counted:
             super()._spawn()
             return
         build = self.launch.build
-        command: list[str | Path] = ["sh", "-c", '"$@" </dev/null >>"$0" 2>&1 &', self.log]
+        # In our own session, Ctrl-C would end the server too, which would pass for a crash.
+        command: list[str | Path] = [
+            "setsid",
+            "sh",
+            "-c",
+            '"$@" </dev/null >>"$0" 2>&1 &',
+            self.log,
+        ]
         command += [*self._valgrind.command(self._files), build.bindir / "postgres"]
         command += ["-D", self.data]
         self.workspace.run(command, env=build.env, cwd=self.folder, owner=self.workspace.owner)
@@ -209,7 +246,7 @@ class CountedServer(LocalServer):
                 os.kill(pid, signal.SIGUSR1)
         waiting = pids
         while waiting:
-            time.sleep(POLL)
+            time.sleep(5 * POLL)
             written = {_pid(path) for path in set(self._files.iterdir()) - earlier}
             waiting = {pid for pid in waiting - written if state(pid) != GONE}
         self._await_rest(pids)
@@ -217,12 +254,6 @@ class CountedServer(LocalServer):
     def _await_rest(self, pids: set[int]) -> None:
         for pid in pids:
             await_state(pid, ASLEEP)
-
-
-def _type_in(text: str) -> str:
-    """Parallel workers, and any that an extension starts, count as backends."""
-    found = re.search(rf"\) ({'|'.join(MAIN_FUNCTIONS)})$", text, re.MULTILINE)
-    return MAIN_FUNCTIONS[found[1]] if found else "client backend"
 
 
 def _pid(file: Path) -> int:

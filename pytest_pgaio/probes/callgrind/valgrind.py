@@ -10,25 +10,14 @@ from pathlib import Path
 
 from ...builds import conda
 from ...builds.build import Build, digest_of
+from ...builds.preload import compile_library
 from ...system.cache import Cache
 from ...system.errors import PgaioError, Unavailable
-from ...system.process import run
 from ...system.workspace import Workspace
+from .bindings import LEFT_OUT, MARK, ZERO, unbound
 from .reader import HOOKS_FILE
 
 HOOKS = Path(__file__).with_name(HOOKS_FILE)
-
-MARK = "procsignal_sigusr1_handler"
-"""callgrind starts a new file here. So SIGUSR1, which does no harm, marks any server process."""
-
-NOT_COUNTED = (
-    # Waiting for the client, for a latch or for a lock.
-    *("secure_read", "secure_write", "WaitLatch", "WaitLatchOrSocket", "s_lock"),
-    # Statistics are flushed by the clock, and entries are made anew after each flush.
-    *("pgstat_report_stat", "pgstat_prep_pending_entry"),
-    *("enable_timeout_after", "disable_timeout", "handle_sig_alarm"),
-)
-"""With all that they call. None may call another, since each only toggles the counting."""
 
 OPTIONS = (
     *("--tool=callgrind", "--command-line-only=yes", "--quiet", "--vgdb=no"),
@@ -36,10 +25,12 @@ OPTIONS = (
     *("--compress-pos=no", "--collect-systime=yes", f"--dump-before={MARK}"),
     # A new process would inherit the postmaster's counts.
     "--dump-before=fork_process",
-    *(f"--toggle-collect={function}" for function in NOT_COUNTED),
+    *("--toggle-collect=pgaio_hook_left_out", "--toggle-collect=handle_sig_alarm"),
     *("--toggle-collect=pgaio_hook_uncounted_*", "--toggle-collect=pgaio_hook_event_*"),
     # Given the same pattern twice, callgrind forgets the first option.
     "--separate-callers12=*_hook_event_*",
+    # What callgrind skips, it does not forget when it is told to.
+    "--skip-plt=no",
     *("--collect-atstart=yes", "--collect-bus=yes", "--sigill-diagnostics=yes"),
 )
 
@@ -72,7 +63,10 @@ class Valgrind:
             if flag.startswith(("-f", "-m")) and "prefix-map" not in flag
         ]
         options = " ".join([*build.info.options, f"flags-{digest_of(sorted(set(flags)))[:6]}"])
-        return f"{compiler[1] if compiler else 'unknown compiler'}; {options}; {self.platform}"
+        parts = [compiler[1] if compiler else "unknown compiler", options, self.platform]
+        # What we could not leave out would be counted on one side only.
+        missing = sorted(unbound(build.bindir / "postgres").intersection(LEFT_OUT))
+        return "; ".join([*parts, *(f"a server without {name}" for name in missing)])
 
 
 def find_valgrind(cache: Cache, workspace: Workspace) -> Valgrind:
@@ -87,7 +81,7 @@ def find_valgrind(cache: Cache, workspace: Workspace) -> Valgrind:
         program = Path(installed)
     folder = workspace.new_folder("callgrind")
     try:
-        hooks = _compile_hooks(cache, program)
+        hooks = compile_library(cache, HOOKS, *hook_flags(program))
         trial = [*Valgrind(program, hooks, "").command(folder), "true"]
         workspace.run(trial, cwd=folder, owner=workspace.owner)
         version = workspace.run([program, "--command-line-only=yes", "--version"]).strip()
@@ -99,15 +93,9 @@ def find_valgrind(cache: Cache, workspace: Workspace) -> Valgrind:
     return Valgrind(program, hooks, f"{' '.join(platform.libc_ver())}; {_processor()}; {version}")
 
 
-def _compile_hooks(cache: Cache, valgrind: Path) -> Path:
-    def make(entry: Path) -> None:
-        compiler = shutil.which("cc") or conda.package(cache, "gcc") / "bin" / "gcc"
-        # The reader knows this code by its file's name, which needs -g.
-        flags = ["-O1", "-g", "-shared", "-fPIC", "-nostdlib", "-ffreestanding", "-Wl,-Bsymbolic"]
-        flags += ["-Wl,-z,now", "-fno-stack-protector", f"-I{valgrind.parents[1] / 'include'}"]
-        run([compiler, *flags, "-o", entry / "hooks.so", HOOKS])
-
-    return cache.get("tools", f"hooks-{digest_of([HOOKS, os.uname().machine])}", make) / "hooks.so"
+def hook_flags(valgrind: Path) -> list[str]:
+    left_out = " ".join(f"LEAVE_OUT({name})" for name in LEFT_OUT)
+    return [f"-I{valgrind.parents[1] / 'include'}", f"-DLEFT_OUT={left_out}", f'-DZERO="{ZERO}"']
 
 
 def _processor() -> str:

@@ -93,7 +93,7 @@ class ComparisonRun(Run):
                 host.release(task.label.name)
             self._save(tasks)
             if counts:
-                count_cells(host, tasks, say, instructions=instructions)
+                count_cells(self.counter, tasks, say, instructions=instructions)
         finally:
             if overtime:
                 self.comparison.time_limit = max(seconds, scheduler.used)

@@ -1,16 +1,16 @@
 """Each variant's exact counts, to stand beside its time. A difference is counted again."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from ...hosts.host import Variant
-from ...hosts.local_host import LocalHost
-from ...probes.counting import SLOWDOWN, CountResult, count, observe
+from ...probes.base import Mode
+from ...probes.counter import Counter
+from ...probes.warm import SLOWDOWN
 from ...record.counts import Change, Counts
-from ...system.errors import Unavailable
 from ...system.process import Say
 from ...verdict import counts as judge
+from ...verdict.recount import Repeats, counts_needed
 from ..task import FAULTS
 from .grid import Pair
 from .precision import length
@@ -22,105 +22,82 @@ GRID_SECONDS = 30
 """Its other cells are counted while the estimate for all stays below this."""
 CONNECTION_SECONDS = 0.7
 """To start a backend under callgrind."""
-MOST_RUNS = 4
-"""Of each variant, where a count that seems to differ does not repeat."""
-
-Take = Callable[[Sequence[Variant]], Sequence[CountResult | Exception]]
+REPEATS = Repeats(2, 4)
 
 
 class CellCounts:
     """What one kind of server has given for a cell so far."""
 
-    def __init__(self, task: CellTask) -> None:
+    def __init__(self, task: CellTask, mode: Mode) -> None:
         assert task.experiment
         assert task.fitted.counted
+        self.mode = mode
         self.experiment = task.experiment
         self.variants = task.cell.variants(task.fitted.counted)
         self.runs: dict[str, list[Counts]] = {variant.name: [] for variant in self.variants}
 
     def wants_more(self) -> bool:
-        taken = min(map(len, self.runs.values()))
-        if not taken:
-            return True
-        differing = [(pair, c) for pair in self.experiment.changes for c in self._compare(pair)]
-        differing = [(pair, change) for pair, change in differing if change.reported]
-        if taken == 1:
-            return bool(differing)
-        return taken < MOST_RUNS and not all(self._is_sure(*each) for each in differing)
+        changes = [change for pair in self.experiment.changes for change in self._compare(pair)]
+        sides = list(self.runs.values())
+        return len(sides[0]) < counts_needed(changes, sides, REPEATS)
 
     def store(self) -> None:
         for name, runs in self.runs.items():
             self.experiment.sides[name].counts |= judge.combined(runs).totals
         for pair, stored in self.experiment.changes.items():
             for change in self._compare(pair):
-                if change.reported and not self._is_sure(pair, change):
+                if change.reported and not self._is_plain(pair, change):
                     change.outcome, change.movers = "inconclusive", []
                     change.reported = change.gain = False
-                stored.append(change)
+                if change.measure not in (known.measure for known in stored):
+                    stored.append(change)
 
     def _compare(self, pair: Pair) -> list[Change]:
         return judge.compare(self.runs[pair[1]], self.runs[pair[0]])
 
-    def _is_sure(self, pair: Pair, change: Change) -> bool:
-        """Whether the difference is far beyond what either side differs from itself by."""
+    def _is_plain(self, pair: Pair, change: Change) -> bool:
+        """Whether the difference is well beyond what either side differs from itself by."""
         sides = [judge.combined(self.runs[name]) for name in pair]
         ranges = (side.ranges.get(change.measure, (0, 0)) for side in sides)
-        margin = 2 if len(self.runs[pair[0]]) == MOST_RUNS else 20
-        return abs(change.after - change.before) > margin * sum(high - low for low, high in ranges)
+        return abs(change.after - change.before) > 2 * sum(high - low for low, high in ranges)
 
 
 def count_cells(
-    host: LocalHost, tasks: Sequence[CellTask], say: Say, *, instructions: bool
+    counter: Counter, tasks: Sequence[CellTask], say: Say, *, instructions: bool
 ) -> None:
     measured = [task for task in tasks if task.experiment and task.fitted.counted]
-    _count(measured, partial(_observed, host), "I/O was not counted")
+    cells = [CellCounts(task, Mode.NEW_SERVER) for task in measured]
+    _count(counter, cells, "I/O was not counted")
     if instructions and (quick := list(_quick_enough(measured))):
         say("counting instructions; --no-instructions skips this")
         # A cell that writes cannot share a server, so it is counted just as it was timed.
-        for writes in (False, True):
-            take = partial(_under_callgrind, host, as_timed=writes)
-            _count([t for t in quick if t.writes == writes], take, "instructions were not counted")
+        cells = [CellCounts(t, Mode.AS_TIMED if t.writes else Mode.CALLGRIND) for t in quick]
+        _count(counter, cells, "instructions were not counted")
 
 
-def _count(tasks: Sequence[CellTask], take: Take, failure: str) -> None:
-    cells = [CellCounts(task) for task in tasks]
+def _count(counter: Counter, cells: Sequence[CellCounts], failure: str) -> None:
     while cells:
-        results = iter(take([variant for cell in cells for variant in cell.variants]))
-        unfinished = []
+        counts = {}
         for cell in cells:
-            error = None
-            for runs in cell.runs.values():
-                if isinstance(result := next(results), Exception):
-                    error = result
+            with _noting_fault(cell, failure):
+                counts[cell] = [counter.submit_anew(each, cell.mode) for each in cell.variants]
+        cells = []
+        for cell, futures in counts.items():
+            with _noting_fault(cell, failure):
+                for runs, future in zip(cell.runs.values(), futures, strict=True):
+                    runs.append(future.result().counts)
+                if cell.wants_more():
+                    cells.append(cell)
                 else:
-                    runs.append(result.counts)
-            if error:
-                cell.experiment.notes.append(f"{failure}: {error}")
-            elif cell.wants_more():
-                unfinished.append(cell)
-            else:
-                cell.store()
-        cells = unfinished
+                    cell.store()
 
 
-def _observed(host: LocalHost, variants: Sequence[Variant]) -> list[CountResult | Exception]:
-    results: list[CountResult | Exception] = []
-    for variant in variants:
-        try:
-            results.append(observe(host, variant))
-        except FAULTS as error:
-            results.append(error)
-    return results
-
-
-def _under_callgrind(
-    host: LocalHost, variants: Sequence[Variant], *, as_timed: bool
-) -> list[CountResult | Exception]:
+@contextmanager
+def _noting_fault(cell: CellCounts, failure: str) -> Iterator[None]:
     try:
-        found = count(host, variants, as_timed=as_timed)
-    except Unavailable as error:
-        return [error] * len(variants)
-    return [runs if isinstance(runs, Exception) else runs[0] for runs in found]
+        yield
+    except FAULTS as error:
+        cell.experiment.notes.append(f"{failure}: {error}")
 
 
 def _quick_enough(tasks: Sequence[CellTask]) -> Iterator[CellTask]:

@@ -3,14 +3,17 @@
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ...probes.counting import count
+from ...probes.base import Mode
 from ...probes.waits import diagnose
 from ...record.counts import Counted
 from ...record.gate import CONTROL, REFERENCE, SUBJECT, Check, Evidence, Finding
 from ...record.measures import Metric
-from ...system.errors import NothingToCompare, PgaioError, Undecided
+from ...record.sample import Sample
+from ...system.errors import NothingToCompare, PgaioError, Unavailable, Undecided
 from ...verdict import counts, wording
+from ...workloads.base import Standalone
 from ..case import GateCase
 from ..experiment import Experiment
 from ..scheduler import Standing
@@ -54,7 +57,9 @@ class TimedExperiment(Experiment):
 
     def step(self) -> None:
         try:
-            samples = self.take_round(self.shuffled(self._needed()))
+            samples = self._round_without_changed_code() or self.take_round(
+                self.shuffled(self._needed())
+            )
         except Undecided:
             if self.rounds or not (found := resettled(self.host, self.variants)):
                 raise
@@ -66,6 +71,25 @@ class TimedExperiment(Experiment):
         # A workload of the user's own may report no latencies.
         self._trials = [trial for trial in self._trials if trial.test.logs]
 
+    def _round_without_changed_code(self) -> dict[str, Sample] | None:
+        """The first round, if no trap fires in it. One that does takes time, and spoils it."""
+        if self.rounds or not (traps := self._case.traps):
+            return None
+        order = self.shuffled(self._needed())
+        variants = [self.variants[name] for name in order]
+        armed = [
+            v if v.name == REFERENCE else replace(v, env={**v.env, **traps.env}) for v in variants
+        ]
+        taken = self.sample(armed)
+        try:
+            if not isinstance(self._case.plan.workload, Standalone) and traps.take():
+                return None
+        except Unavailable:
+            return None
+        for trial in self._trials:
+            trial.spared = True
+        return self.keep_round(order, taken)
+
     def evidence(self) -> Evidence:
         case, timing = self._case, bounds.timing_of(self._case)
         # An alarm that was not raised is no part of the account.
@@ -73,6 +97,7 @@ class TimedExperiment(Experiment):
         measured = Evidence(
             sides=self.sides,
             first=self.first,
+            spared=any(trial.spared for trial in self._trials),
             counted=self._counted,
             checks=[trial.check() for trial in trials],
             stored_ratio=timing.ratio if timing else None,
@@ -109,23 +134,21 @@ class TimedExperiment(Experiment):
 
     def _count_functions(self, other: str) -> Counted:
         """Under the gate's own settings, where counts explain and need not repeat."""
-        counting, sides = self._case.counting, [self.variants[SUBJECT], self.variants[other]]
-        if not counting:
+        counter, sides = self._case.counter, [self.variants[SUBJECT], self.variants[other]]
+        if not counter:
             raise PgaioError("the server is not ours")
         if self._case.plan.workload.seconds() > LONGEST_COUNTED:
             raise PgaioError("the workload would take too long; use a smaller size")
-        if counting.seconds_explaining > COUNTING_SECONDS:
+        if counter.seconds_explaining > COUNTING_SECONDS:
             raise PgaioError("earlier failures took the time for that; run this gate alone")
         started = time.monotonic()
-        results = count(counting.host, sides, as_timed=True)
-        counting.seconds_explaining += time.monotonic() - started
-        runs = []
-        for side, result in zip(sides, results, strict=True):
-            if isinstance(result, PgaioError):
-                raise result
-            self.host.resources.logs.keep_callgrind_files(side.gate, side.name, result[0].files)
-            runs.append([result[0].counts])
-        return counts.counted(runs[0], runs[1], other)
+        try:
+            ours, theirs = counter.count(sides, Mode.AS_TIMED)
+        finally:
+            counter.seconds_explaining += time.monotonic() - started
+        for side, result in zip(sides, (ours, theirs), strict=True):
+            self.host.resources.logs.keep_callgrind_files(side.gate, side.name, result.files)
+        return counts.counted([ours.counts], [theirs.counts], other)
 
     def _side_with_other_code(self) -> str | None:
         """What to count beside a subject that failed. A fixed bound alone blames no change."""

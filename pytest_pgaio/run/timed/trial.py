@@ -40,6 +40,8 @@ class Trial:
         self.test = SequentialTest(limit.bound or 1, alpha)
         self._wider = SequentialTest(limit.enough, alpha) if limit.enough else None
         self.suspicion = 0.0
+        self.spared = False
+        """Both sides run the same code, so it passes unless it looks to be over its bound."""
         # The other way round: it "fails" if the reference is slower. A run's gates share 5%.
         self._gain = SequentialTest(1, min(5 * alpha, FALSE_PASS))
 
@@ -53,10 +55,10 @@ class Trial:
 
     @property
     def cleared(self) -> bool:
-        """Whether it passes by the wider bound alone."""
-        if not self._wider or self.test.outcome != "inconclusive":
+        """Whether it passes by the wider bound alone, or by being spared."""
+        if self.test.outcome != "inconclusive" or self.suspicion > 0:
             return False
-        return self._wider.outcome == "pass" and self.suspicion <= 0
+        return self.spared or (self._wider is not None and self._wider.outcome == "pass")
 
     @property
     def open(self) -> bool:
@@ -73,7 +75,7 @@ class Trial:
     def wants_more(self, pairs_left: int) -> bool:
         """Stopping early changes no error bound. It only leaves the ratio inconclusive."""
         if not self.open:
-            return self._gain_is_near
+            return self._gain_is_near and not self.spared
         patience = RED_PAIRS if self.suspicion > 0 else FAIR_PAIRS
         return len(self.test.logs) < patience or self.fewest_pairs <= pairs_left
 
@@ -108,7 +110,7 @@ class Trial:
         return Check(
             kind=limit.basis,
             measure=limit.measure,
-            cleared=limit.enough if self.cleared else None,
+            cleared=limit.enough if self.cleared and not self.spared else None,
             variant=limit.variant,
             against=limit.against,
             bound=limit.bound,
