@@ -4,6 +4,7 @@ import gzip
 import os
 import threading
 import zlib
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -44,8 +45,9 @@ class CountCache:
     def put(self, variant: Variant, platform: str, result: CountResult) -> None:
         if (entry := self._entry(variant, platform)) and not entry.exists() and not result.gaps:
             staged = entry.with_suffix(f".{threading.get_native_id()}")
-            staged.write_bytes(gzip.compress(_FORMAT.dump_json(result), compresslevel=1))
-            staged.rename(entry)
+            with suppress(OSError):  # The count is good, whatever has become of the cache.
+                staged.write_bytes(gzip.compress(_FORMAT.dump_json(result), compresslevel=1))
+                staged.rename(entry)
 
     def remove(self, variant: Variant, platform: str) -> None:
         if entry := self._entry(variant, platform):
