@@ -61,10 +61,13 @@ class CheckRun(GateRun):
 
     def search(self, show: Callable[[str], None]) -> None:
         """With the time that is left. `show` is told what it is doing."""
+        record = self.record
+        if late := sum(gate.message == NO_TIME for gate in record.gates):
+            record.left_out[counted(late, "timed gate")] = NO_TIME
         try:
             search = self._search()
         except PgaioError as error:
-            self.record.left_out["the search"] = str(error)
+            record.left_out["the search"] = str(error)
             return
         experiment, told = search.experiment, set[str]()
 
@@ -79,7 +82,7 @@ class CheckRun(GateRun):
             search.measure(watch)
             watch()
         finally:
-            self.record.worst_case = search.search
+            record.worst_case = search.search
             for gate in (gate for gate in search.record.gates if gate.kind == SEARCH):
                 self.add(gate)
 
@@ -99,10 +102,6 @@ class CheckRun(GateRun):
     def _admit(self, case: GateCase) -> GateCase:
         kind = KINDS[case.plan.kind]
         case = super()._admit(case)
-        if kind.exact:
-            return case
-        if case.terms.counts_unchanged and not (case.terms.runs_changed_code or self._options.gate):
-            raise NothingToCompare("it runs none of the changed code")
-        if not self._limit.has_room_for(kind.seconds(case.plan, 2)):
+        if not (kind.exact or self._limit.has_room_for(kind.seconds(case.plan, 2))):
             raise NothingToCompare(NO_TIME)
         return case

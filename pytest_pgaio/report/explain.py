@@ -1,6 +1,7 @@
 """Why a gate failed or stayed undecided."""
 
 import math
+import re
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -38,7 +39,9 @@ def cause(gate: GateRecord) -> str:
 def by_cause(gates: Iterable[GateRecord]) -> list[list[GateRecord]]:
     groups: dict[tuple[str, str], list[GateRecord]] = {}
     for gate in gates:
-        groups.setdefault((gate.verdict, cause(gate)), []).append(gate)
+        # Errors that differ only in a process id or a temporary name are one.
+        same = re.sub(r"\w*\d\w*", "", cause(gate)) if gate.fault else cause(gate)
+        groups.setdefault((gate.verdict, same), []).append(gate)
     return list(groups.values())
 
 

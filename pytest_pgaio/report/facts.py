@@ -116,6 +116,8 @@ def _undecided(run: RunRecord, gate: GateRecord) -> str:
         return f"inconclusive: {cause}" if cause else "inconclusive"
     if gate.verdict != "skipped" or gate.gate_id.setup in run.unavailable:
         return ""
+    if cause in run.left_out.values():
+        return ""
     if any(cause in gap for gap in gate.gaps if gap not in run.notes):
         return ""
     return f"skipped: {cause or 'nothing to judge it by'}"

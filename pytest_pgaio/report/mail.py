@@ -8,18 +8,27 @@ from ..record.gate import COUNTER, SEARCH, SUBJECT, GateRecord
 from ..record.run_record import RunRecord
 from ..verdict import wording
 from ..verdict.policy import conclude
-from . import advice, explain, facts, gate_table, search, threshold, verdict
+from . import advice, explain, facts, gate_table, search, text, threshold, verdict
 from .document import Code, Details, Document, Heading, Items, Paragraph
 from .run_report import first_notes
 
-# With these, a green run fits a screen.
-ROWS, NOTES, NAMES = 2, 3, 2
-ALIKE = 3
-"""So many failures are described beside the one whose cause they share."""
+SCREEN = 40
+"""The lines of a green mail. It gives up rows of its table, and then notes, to keep to them."""
+ROOMS = ((3, 3), (1, 3), (0, 3), (0, 1))
+ACCOUNTS, ALIKE, NAMES = 8, 3, 2
+"""So many causes are told in full, each with so many further failures. A list names so many."""
 LONGEST_SQL = 600
 
 
 def document(run: RunRecord) -> Document:
+    for rows, notes in ROOMS:
+        blocks = _document(run, rows, notes)
+        if conclude(run).code or len(text.plain_lines(blocks, text.MAIL_WIDTH)) <= SCREEN:
+            break
+    return blocks
+
+
+def _document(run: RunRecord, rows: int, notes: int) -> Document:
     """An inconclusive gate gets its account only if it cost the green."""
     conclusion = conclude(run)
     gates = [gate for gate in run.gates if gate.kind != SEARCH or gate.fault]
@@ -29,20 +38,24 @@ def document(run: RunRecord) -> Document:
         if gate.verdict in ("fail", "error")
         or (gate.verdict == "inconclusive" and gate.name in conclusion.gates)
     ]
-    names = {gate.name for gate in told}
+    names, groups = {gate.name for gate in told}, explain.worst_by_cause(told)
     others = [gate for gate in gates if gate.name not in names and _has_news(gate)]
+    further = [f"{group[0].name}: {_briefly(group[0])}" for group in groups[ACCOUNTS:]]
+    # The proof of the latency gates' disk matters only beside a failure.
+    header = facts.header(run if told or run.latency else run.model_copy(update={"delays": []}))
     return [
         Heading(verdict.verdict_line(run), verdict.style_of(conclusion.code), top=True),
-        *(_account(run, group) for group in explain.worst_by_cause(told)),
+        *(_account(run, group) for group in groups[:ACCOUNTS]),
+        Items(further, "With other causes"),
         *search.findings(run.worst_case, gains=False),
         *verdict.after_verdict(run, NAMES),
         *(Paragraph(f"warning: {note}") for note in run.notes),
-        *gate_table.table(gate_table.notable(others, ROWS, lambda _: False)),
-        Items([*_searched(run), *first_notes(run, NOTES, "the HTML report has them")]),
+        *gate_table.table(gate_table.notable(others, rows, lambda _: False)),
+        Items([*_searched(run), *first_notes(run, notes, "the HTML report has them")]),
         *threshold.of_run(run),
         Items(advice.per_dollar([run], {})),
         Heading(f"Measured by pytest-pgaio {run.tool}, in which a gate is one workload."),
-        Items([*facts.header(run), *_compiler(run), *_settings(run)]),
+        Items([*header, *_compiler(run), *_settings(run)]),
         Heading("To reproduce:"),
         Code(run.command, command=True),
     ]
@@ -76,12 +89,12 @@ def _account(run: RunRecord, gates: list[GateRecord]) -> Details:
 
 
 def _briefly(gate: GateRecord) -> str:
-    text, changes = facts.first_line(gate.message), gate.counted.changes if gate.counted else []
+    said, changes = facts.first_line(gate.message), gate.counted.changes if gate.counted else []
     if gate.exact and (change := next((c for c in changes if c.outcome == "fail"), None)):
         ends = (wording.value(change.measure, end) for end in (change.before, change.after))
-        text = f"{wording.label(change.measure)} {' -> '.join(ends)}"
+        said = f"{wording.label(change.measure)} {' -> '.join(ends)}"
     work = gate.recipe and (gate.recipe.sql or gate.recipe.text)
-    return f"{text}, in {textwrap.shorten(work, 80, placeholder=' ...')}" if work else text
+    return f"{said}, in {textwrap.shorten(work, 80, placeholder=' ...')}" if work else said
 
 
 def _workload(gate: GateRecord) -> Iterator[str]:
@@ -90,8 +103,8 @@ def _workload(gate: GateRecord) -> Iterator[str]:
     if recipe.sql:
         yield f"SQL: {recipe.sql[:LONGEST_SQL]}{' ...' if recipe.sql[LONGEST_SQL:] else ''}"
     size = f"The database holds about {recipe.megabytes:,} MB." if recipe.megabytes else ""
-    if text := f"{recipe.text} {size}".strip():
-        yield text
+    if words := f"{recipe.text} {size}".strip():
+        yield words
 
 
 def _method(gate: GateRecord) -> Iterator[str]:

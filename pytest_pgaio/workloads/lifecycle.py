@@ -28,6 +28,9 @@ class Start(Workload):
     def can_follow(self, earlier: Workload) -> bool:
         return False
 
+    def in_words(self) -> str:
+        return "The start of a server."
+
     def execute(self, server: Server) -> None:
         _local(server).restart(connect=False)
 
@@ -43,6 +46,9 @@ class Stop(Start):
 
     def can_follow(self, earlier: Workload) -> bool:
         return type(earlier) is Start
+
+    def in_words(self) -> str:
+        return "A fast shutdown of an idle server."
 
     def reset(self, server: Server) -> None:
         if server.connected:

@@ -38,7 +38,7 @@ def test_a_regression_ends_in_a_mail_a_script_and_the_record_of_a_run(
     assert mail.startswith(f"FAIL: {COUNTERS} failed")
     said = " ".join(mail.split())
     assert "SQL: SELECT count(*), sum(b) FROM scanned" in said
-    assert "scan[seq-cached-sync]: skipped: --time-limit left no time" in said
+    assert "- 1 timed gate: --time-limit left no time" in said
     assert "To reproduce: pgaio check " in said
     assert not [word for word in ("--pgaio-", "--json", "repro.sql", " fsync=") if word in mail]
     assert f"pgaio: fail: {COUNTERS}" in progress

@@ -6,6 +6,7 @@ from records import FORMAT_3
 
 from pytest_pgaio import Dataset, PgbenchLoad, Query, Scan
 from pytest_pgaio.cli import main
+from pytest_pgaio.record.gate import Fault
 from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.record.search import Found, Search
 from pytest_pgaio.report import facts
@@ -67,6 +68,17 @@ def test_what_the_search_found_reaches_every_report(red, form):
     found = Found(name="loss_1", kind="loss", case="a scan", text="+9%", script="TABLE found;\n")
     red.gates, red.worst_case = red.gates[:1], Search(seed=1, time_limit=9, found=[found])
     assert "TABLE found;" in render(red, form)
+
+
+def test_one_error_of_many_gates_is_told_once(red):
+    def broken(number):
+        fault = Fault(kind="error", text=f"no file /cache/a{number}f.{number}")
+        fields = {"name": f"g{number}", "verdict": "error", "fault": fault, "message": fault.text}
+        return red.gates[1].model_copy(update=fields)
+
+    red.gates = [broken(number) for number in range(100)]
+    assert words(red).count("error: g") == 1
+    assert "and 96 more gates" in words(red)
 
 
 def test_a_failure_that_is_no_sql_is_told_in_words(red):

@@ -84,7 +84,8 @@ def test_a_passing_report_is_one_screen(green):
     settings = {"io_method": "sync", **COMMON, **FIXED}
     for side in (side for gate in green.gates for side in gate.sides.values()):
         side.settings = settings
-    assert len(render(green, "text").splitlines()) <= 36
+    assert len(render(green, "text").splitlines()) <= 40
+    green.notes = ["a warning that takes a line"] * 3
     for gate in green.gates[2:20:3]:
         gate.verdict, gate.findings = "inconclusive", []
     assert len(render(green, "text").splitlines()) <= 40
