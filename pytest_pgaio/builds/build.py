@@ -29,7 +29,7 @@ class Build:
     tree: Tree | None = None
     """Its source, if it was compiled for this run."""
     options_off: Mapping[str, str] = field(default_factory=dict)
-    """If so, the type of each meson option that would have compiled more of it."""
+    """If so, the meson options that would have compiled more of it, with their values."""
 
     @cached_property
     def paths(self) -> dict[str, str]:

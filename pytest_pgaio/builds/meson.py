@@ -19,13 +19,15 @@ _OF_MESON_ITSELF = re.compile(
     r"(b|c|cpp)_\w+|auto_features|buildtype|debug|optimization|strip|default_library|werror"
     r"|warning_level|unity\w*|prefer_static|(pkg_config|cmake_prefix)_path"
 )
+_ON = {"feature": "enabled", "boolean": "true"}
+_OFF = ("disabled", "false", "none", "no", "off")
 _PLACES = ("prefix", "bindir", "libdir", "datadir")
 
 
 def offered(tree: Tree) -> dict[str, str]:
-    """The type of each option that the tree declares, by name."""
+    """What the tree declares of each of its options, by name."""
     text = tree.read("meson_options.txt") + tree.read("meson.options")
-    return dict(re.findall(r"option\(\s*'(\w+)',\s*type\s*:\s*'(\w+)'", text))
+    return dict(re.findall(r"(?ms)^option\(\s*'([\w-]+)'(.*?)(?=^option\(|\Z)", text))
 
 
 def check_meson(given: Mapping[str, str], trees: Iterable[Tree]) -> None:
@@ -39,15 +41,18 @@ def check_meson(given: Mapping[str, str], trees: Iterable[Tree]) -> None:
 
 
 def options_off(tree: Tree, given: Mapping[str, str]) -> dict[str, str]:
-    values = {"liburing": "enabled", **given}
-    unset = values.get("auto_features", "disabled")
-    return {
-        name: kind
-        for name, kind in offered(tree).items()
-        if kind in ("feature", "boolean") or name == "ssl"
-        if values.get(name, "false" if kind == "boolean" else unset)
-        in ("disabled", "false", "none")
-    }
+    """The options that are off, each with the value that turns it on."""
+    values, found = {"liburing": "enabled", **given}, {}
+    for name, declared in offered(tree).items():
+        facts = dict(re.findall(r"\b(type|value|choices)\s*:\s*'?(\[[^]]*|\w+)", declared))
+        value = values.get(name, facts.get("value", "auto"))
+        if value == "auto":
+            value = values.get("auto_features", "disabled")
+        choices = re.findall(r"\w+", facts.get("choices", _ON.get(facts.get("type", ""), "")))
+        turning_on = [choice for choice in choices if choice not in (*_OFF, "auto")]
+        if value in _OFF and turning_on:
+            found[name] = turning_on[0]
+    return found
 
 
 def setup_arguments(tree: Tree, given: Mapping[str, str]) -> list[str]:

@@ -157,8 +157,8 @@ def _changed_lines(
     uses = Counter[Inlined](
         one for lines in code.values() for line in lines.values() for one in line.inlined
     )
-    for file, diff in diffs.items():
-        causes = not_compiled(file, diff, code[file], options_off)
+    for file, causes in not_compiled(diffs, code, options_off).items():
+        diff = diffs[file]
         left_out += [
             NotCompiled(file=file, lines=n, needs=needs, option=option, storage=is_storage(file))
             for (needs, option), n in Counter(causes.values()).items()

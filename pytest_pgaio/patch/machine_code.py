@@ -173,8 +173,8 @@ def _is_moved_line(image: Image, listing: Listing, rows: Sequence[str], at: int,
     if _has_location(image, near):
         return True
     # Several reports can share their last call.
-    shares = rows[last].startswith(("jmp", "b ")) and _TAKES_LINE.search(listing.text)
-    return bool(shares and (_SECOND_ARGUMENT.match(rows[at]) or "<err" in rows[first - 1]))
+    leaves = rows[last].startswith(("jmp", "b ")) and _SECOND_ARGUMENT.match(rows[at])
+    return bool((leaves or "<err" in rows[first - 1]) and _TAKES_LINE.search(listing.text))
 
 
 def _has_location(image: Image, references: Iterable[Reference]) -> bool:

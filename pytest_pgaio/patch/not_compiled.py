@@ -4,9 +4,10 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 
-from .lines import FileDiff
+from .lines import Code, FileDiff
 
 _DIRECTIVE = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif|else|endif)\b(.*)", re.DOTALL)
+_INCLUDE = re.compile(r'\s*#\s*include\s*"(.*)"')
 _MACRO = re.compile(r"(!?)\s*(?:defined\s*\(?\s*)?\b([A-Z_]\w+)")
 _STATEMENT = re.compile(r"\s*(?!Assert|StaticAssert)(?:return\b.|\w+ ?\(|[\w.>-]+ = )")
 _OPTION_OF_MACRO = {
@@ -29,32 +30,50 @@ _OPTION_OF_FILE = {
     "src/pl/tcl/*": "pltcl",
 }
 IN_SERVER = ("src/backend/", "src/include/", "src/common/", "src/port/", "src/pl/", "contrib/")
-_VALUES = {"feature": "enabled", "boolean": "true", "combo": "openssl"}
+Cause = tuple[str, str]
+"""What a line needs, and that as `NAME=VALUE` if meson can give it."""
 
 
 def not_compiled(
-    file: str, diff: FileDiff, with_code: Collection[int], options_off: Mapping[str, str]
-) -> dict[int, tuple[str, str]]:
-    """For each such added line, what it needs, and that as `NAME=VALUE` if meson can give it.
+    diffs: Mapping[str, FileDiff], code: Code, options_off: Mapping[str, str]
+) -> dict[str, dict[int, Cause]]:
+    """By file and added line. `options_off` has the value that would turn each option on."""
+    in_server = {file: diff for file, diff in diffs.items() if file.startswith(IN_SERVER)}
+    found: dict[str, dict[int, Cause]] = {file: {} for file in diffs}
+    whole_files = {
+        pattern: (name, f"{name}={options_off[name]}")
+        for pattern, name in _OPTION_OF_FILE.items()
+        if name in options_off
+    }
+    for file, diff in in_server.items():
+        found[file] = _in_branches(diff, code[file], options_off)
+        rows = [row[1:] for row in diff.rows if row[0] != "-"]
+        for number, cause in found[file].items():
+            if included := _INCLUDE.match(rows[number - 1]):
+                whole_files[f"*/{included[1]}"] = cause
+    for file, diff in in_server.items():
+        for pattern, cause in whole_files.items():
+            # A header that is not new may be included elsewhere too.
+            is_ours = pattern in _OPTION_OF_FILE or not any(diff.old.code)
+            if fnmatchcase(file, pattern) and is_ours and not code[file]:
+                found[file] = dict.fromkeys(diff.added, cause)
+        is_code = {n for n in found[file] if diff.new.code[n - 1].strip()[:1] not in ("", "#")}
+        found[file] = {number: cause for number, cause in found[file].items() if number in is_code}
+    return found
 
-    `options_off` has the type of each option that the build lacks.
-    """
-    if not file.startswith(IN_SERVER):
-        return {}
-    added = {n for n in diff.added if diff.new.code[n - 1].strip()[:1] not in ("", "#")}
-    added -= {*with_code}
-    for pattern, name in _OPTION_OF_FILE.items():
-        if fnmatchcase(file, pattern) and name in options_off:
-            return dict.fromkeys(added, (name, f"{name}={_VALUES[options_off[name]]}"))
-    found: dict[int, tuple[str, str]] = {}
-    for lines, condition, needed in _branches(diff.new.code):
-        if not (own := [number for number in lines if number in added]):
-            continue
-        if any(number in with_code for number in lines):
+
+def _in_branches(
+    diff: FileDiff, with_code: Collection[int], options_off: Mapping[str, str]
+) -> dict[int, Cause]:
+    found: dict[int, Cause] = {}
+    added, text = {*diff.added}, diff.new
+    for lines, condition, needed in _branches(text.code):
+        own = [number for number in lines if number in added]
+        if not own or any(number in with_code for number in lines):
             continue
         if names := [one for macro in needed if (one := _option(macro, options_off))]:
-            cause = condition, f"{names[0]}={_VALUES[options_off[names[0]]]}"
-        elif any(n in diff.new.functions and _STATEMENT.match(diff.new.code[n - 1]) for n in own):
+            cause = condition, f"{names[0]}={options_off[names[0]]}"
+        elif any(n in text.functions and _STATEMENT.match(text.code[n - 1]) for n in own):
             debugging = [macro for macro in needed if re.search("DEBUG|_STATS", macro)]
             cause = condition, f"c_args=-D{debugging[0]}" if debugging else ""
         else:
@@ -65,9 +84,12 @@ def not_compiled(
 
 
 def _option(macro: str, options: Collection[str]) -> str | None:
-    bare = re.sub(r"^(USE|HAVE|ENABLE)_", "", macro)
-    names = (_OPTION_OF_MACRO.get(macro), bare.lower(), bare.lower().removeprefix("lib"))
-    return next((name for name in names if name in options), None) if bare != macro else None
+    def bare(name: str) -> str:
+        return re.sub(r"^(use_|have_|enable_)?(lib)?|_h$", "", name.lower())
+
+    wanted = _OPTION_OF_MACRO.get(macro, bare(macro))
+    fitting = (name for name in options if bare(name) == wanted)
+    return next(fitting, None) if macro.startswith(("USE_", "HAVE_", "ENABLE_")) else None
 
 
 def _branches(code: list[str]) -> Iterator[tuple[range, str, list[str]]]:

@@ -9,6 +9,7 @@ import pytest
 from helpers import git
 
 from pytest_pgaio.builds.conda import tool
+from pytest_pgaio.builds.meson import options_off
 from pytest_pgaio.patch.changes import Place
 from pytest_pgaio.patch.coverage import Coverage, most_added
 from pytest_pgaio.patch.find import ChangedProgram, changes_in, find_changes
@@ -176,7 +177,7 @@ def patched(tmp_path, cache, compiler, monkeypatch):
         diff = git(tmp_path, "diff-tree", "-U999", old_tree, new_tree).partition("\n@@")[2]
         programs = [ChangedProgram(cache, new, old)]
         diffs = {FILE: FileDiff([row or " " for row in diff.split("\n")[1:]])}
-        lines = changes_in(programs, diffs, {"lz4": "feature"})
+        lines = changes_in(programs, diffs, {"lz4": "enabled"})
         functions = changes_in(programs, {}, {})
         return SimpleNamespace(old=old, new=new, lines=lines, functions=functions, count=count)
 
@@ -418,3 +419,32 @@ def test_functions_are_named_as_in_the_source():
 )
 def test_storage_code_is_known_by_its_path_or_else_its_name(file, storage):
     assert is_storage(file) == storage
+
+
+def test_a_new_header_behind_a_new_option_is_not_compiled():
+    options = (
+        "option('use_stdatomic', type: 'combo',\n  choices: ['auto', 'yes', 'no'], value: 'no')\n"
+        "option('rpath', type: 'boolean', value: true)\n"
+        "option('zstd', type: 'feature', value: 'auto')\n"
+        "option('lz4', type: 'feature', value: 'auto')\n"
+    )
+    tree = SimpleNamespace(read=lambda name: options if name == "meson.options" else "")
+    off = options_off(tree, {"lz4": "enabled"})
+    assert off == {"use_stdatomic": "yes", "zstd": "enabled"}
+    guarded = [
+        "+#ifndef USE_STDATOMIC_H",
+        " int old;",
+        "+#else",
+        '+#include "port/c11.h"',
+        "+#endif",
+    ]
+    diffs = {
+        "src/include/atomics.h": FileDiff(guarded),
+        "src/include/port/c11.h": FileDiff(["+/* New. */", "+typedef _Atomic int counter;"]),
+    }
+    (part,) = changes_in([], diffs, off).not_compiled
+    assert (part.file, part.lines, part.option) == (
+        "src/include/port/c11.h",
+        1,
+        "use_stdatomic=yes",
+    )
