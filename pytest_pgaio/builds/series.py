@@ -72,7 +72,7 @@ def _base(cache: Cache, checkout: Checkout, first: PatchFile, given: str | None)
                 "it, or name another with --base (for gates, --pgaio-base)"
             )
     if chosen and given:
-        return chosen, f"given as {given}"
+        return chosen, "as given" if chosen.startswith(given) else given
     # A series is often tried in the checkout that it was made from, whose HEAD holds it already.
     if first.made_from and checkout.is_ancestor(first.made_from, "HEAD"):
         return checkout.commit(f"{first.made_from}^"), "the commit before the series"

@@ -1,5 +1,6 @@
 """The two sides that the user's source stands for: a patch, and what it is a patch to."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,7 +15,7 @@ from .source import CompileError, build_tree
 from .trees import Tree, committed_tree, working_tree
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
     """Its trees are cheap, so what is wrong with them is found before anything is compiled."""
 
@@ -23,6 +24,7 @@ class Source:
     patches: Sequence[Path] = ()
     base: str | None = None
     meson: Mapping[str, str] = field(default_factory=dict)
+    seconds_building: float = 0
 
     @cached_property
     def checkout(self) -> Checkout:
@@ -70,10 +72,13 @@ class Source:
         return committed_tree(self.cache, self.checkout, word)
 
     def build(self, tree: Tree) -> Build:
+        started = time.monotonic()
         try:
             return build_tree(self.cache, tree, self.meson)
         except CompileError as error:
             raise CompileError(f"{tree.title} does not build: {error}") from None
+        finally:
+            self.seconds_building += time.monotonic() - started
 
     def base_build(self, name: str) -> Build:
         tree, branch = self.unpatched

@@ -114,7 +114,8 @@ def committed_tree(cache: Cache, checkout: Checkout, revision: str) -> Tree:
         "depth": checkout.depth(commit),
     }
     tree = repository.git("rev-parse", f"{commit}^{{tree}}")
-    return Tree(repository, tree, f"{revision} of {checkout.path}", facts)
+    named = commit[:10] if revision == commit else revision
+    return Tree(repository, tree, f"{named} of {checkout.path}", facts)
 
 
 def working_tree(cache: Cache, checkout: Checkout) -> Tree:

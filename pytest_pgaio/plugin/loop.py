@@ -49,6 +49,9 @@ class Loop:
         """Each item when it is ready to run, with the next one if that is known."""
         try:
             for timed in (False, True):
+                if timed:
+                    self._screen.clear()
+                    self._run.explain_patch()
                 stage = [item for item in items if is_timed(item) == timed]
                 in_place = [item for item in stage if item not in ahead]
                 yield from zip(in_place, [*in_place[1:], None], strict=False)

@@ -115,7 +115,10 @@ class Session:
                 self._begin()
             elif any(map(selection.setup_of, session.items)):
                 self.screen.say(f"under test: {self.context.subject.info}")
-            return (yield)
+            result = yield
+            if self._run:  # Where all gates ran in place, there was no earlier moment.
+                self._run.explain_patch()
+            return result
 
     @pytest.hookimpl(specname="pytest_runtestloop", tryfirst=True)
     def pytest_run_gates_ahead(self, session: pytest.Session) -> bool | None:

@@ -18,6 +18,7 @@ from ..system.files import Model
 from .counts import Amount, Change, Counted, Outcome
 from .gate_id import GateId
 from .measures import Metric
+from .patch import Step
 from .sample import Sample
 
 SUBJECT, CONTROL, REFERENCE = "subject", "control", "reference"
@@ -240,6 +241,8 @@ class GateRecord(Evidence):
     rerun: str = ""
     recipe: Recipe | None = None
     """Only of a gate that did not pass."""
+    steps: list[Step] = []
+    """For a series of patches, those that moved its counts."""
     kept: list[str] = []
     """Under --pgaio-keep, the shell lines that start each side and connect to it."""
     parameters: dict[str, Any] = {}

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from pydantic import NonNegativeInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from ..system.files import Model
 from .build import Commit
+from .counts import Change
 
 
 class Series(Model):
@@ -18,6 +19,38 @@ class Series(Model):
     """None for a folder that is no checkout."""
     base_title: str
     chosen_by: str = ""
+
+
+class Step(Model):
+    """What one patch of a series did to a count, against the patches before it."""
+
+    first: PositiveInt
+    last: PositiveInt
+    """From 1. They differ where the patches before the last did not build without it."""
+    title: str
+    change: Change
+
+
+class Trial(Model):
+    """Some instruction gates with another value of a new setting, against the reference."""
+
+    value: str
+    gates: NonNegativeInt
+    more_ran: NonNegativeInt
+    """The changed lines and functions that ran only with it."""
+    changes: dict[str, list[Change]] = {}
+    """By gate, where any count moved."""
+    fault: str = ""
+
+
+class NewSetting(Model):
+    name: str
+    type: str
+    """As `vartype` in pg_settings."""
+    default: str
+    values: list[str] = []
+    """Of a boolean or an enum."""
+    tried: list[Trial] = []
 
 
 class NotRun(Model):
@@ -87,6 +120,8 @@ class Patch(Model):
     data: list[str] = []
     """The variables and the files in share/ that differ."""
     not_compiled: list[NotCompiled] = []
+    settings: list[NewSetting] = []
+    """Those that it adds."""
     same_code: bool = False
     """Two builds were asked for, and they are the same but for the numbers of lines."""
     unknown: str = ""
@@ -130,4 +165,9 @@ class Patch(Model):
                 row.having_run(ran[row.number].instructions) if row.number in ran else row
                 for row in rows
             ]
-        return self.with_not_run(rest).model_copy(update={"diff": diff})
+        tried = {setting.name: setting.tried for setting in other.settings}
+        settings = [
+            setting.model_copy(update={"tried": setting.tried + tried.get(setting.name, [])})
+            for setting in self.settings
+        ]
+        return self.with_not_run(rest).model_copy(update={"diff": diff, "settings": settings})

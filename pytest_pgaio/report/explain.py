@@ -14,6 +14,7 @@ from ..verdict import wording
 from . import gate_table, sides, text
 from .document import Code, Document, Items, Paragraph, Row, Table
 from .facts import first_line
+from .patch import step_sentence
 
 WIDE_INTERVAL = 1.15
 """From this ratio of its ends, an interval says more about the noise than about the bound."""
@@ -123,12 +124,14 @@ def _exact(gate: GateRecord, compared: Counted, *, brief: bool) -> Document:
     leads = (sides.meaning(change.measure, change.before, change.after) for change in grown)
     others = [change for change in compared.changes if change not in grown[:1]]
     culprits = [*_culprits(grown[:1], slice(1, None)), *_culprits(others, slice(1))]
+    measures = [change.measure for change in grown[:1]]
+    steps = [f"from {step_sentence(s)}" for s in gate.steps if s.change.measure in measures]
     table = counts_table(gate, compared)
     if brief:
         moved = {c.measure for c in compared.changes if c.reported or c.outcome == "inconclusive"}
         table = replace(table, rows=[row for row in table.rows if row.cells[0] in moved])
         culprits = culprits[:2]
-    return [*_lead(islice(filter(None, leads), 2)), table, Items(culprits)]
+    return [*_lead(islice(filter(None, leads), 2)), table, Items([*steps, *culprits])]
 
 
 def _timed(gate: GateRecord) -> Document:

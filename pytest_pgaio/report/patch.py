@@ -1,10 +1,14 @@
 """What a run says of its patch."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
 
-from ..record.patch import Patch
+from ..record.counts import Change
+from ..record.gate import GateRecord
+from ..record.measures import measure_of
+from ..record.patch import NewSetting, Patch, Step, Trial
+from ..verdict import wording
 
 MOST_NAMED = 3
 
@@ -43,6 +47,64 @@ def not_compiled(patch: Patch) -> list[str]:
         f"changed lines that were not compiled, in {_some(files)}: they need {cause}"
         for cause, files in causes.items()
     ]
+
+
+def step_sentence(step: Step) -> str:
+    return f"{_named(step)}: {wording.brief_change(step.change.model_copy(update={'line': ''}))}"
+
+
+def by_patch(gates: Iterable[GateRecord]) -> list[str]:
+    """For each patch of a series, the largest of its losses and the largest of its gains."""
+    moves = defaultdict(list)
+    for gate in gates:
+        for step in gate.steps:
+            moves[step.last, _named(step)].append((gate.name, step.change))
+    return [f"{name}: {_largest(moves[number, name])}" for number, name in sorted(moves)]
+
+
+def new_settings(patch: Patch) -> list[str]:
+    lines = []
+    for setting in patch.settings:
+        values = ", ".join(setting.values) if setting.type == "enum" else setting.type
+        text = f"{setting.name} ({values}; {setting.default or 'empty'} by default)"
+        others = {*setting.values} - {setting.default, *(trial.value for trial in setting.tried)}
+        if (patch.not_run or patch.not_compiled) and (others or not setting.values):
+            given = f"{setting.name}={min(others, default='VALUE')}"
+            text += f"; try it with --set {given} (for gates, --pgaio-set)"
+        lines += [text, *(_tried(setting, trial, patch.unit) for trial in setting.tried)]
+    return lines
+
+
+def _tried(setting: NewSetting, trial: Trial, unit: str) -> str:
+    moves = [(gate, change) for gate, changes in trial.changes.items() for change in changes]
+    gates = "1 gate" if trial.gates == 1 else f"{trial.gates} gates"
+    parts = [f"{trial.more_ran:,} more changed {unit} ran in {gates}"] if trial.gates else []
+    parts += [_largest(moves) or "no count moved"] if trial.gates else []
+    if trial.fault:
+        parts.append(f"an error: {trial.fault.splitlines()[0]}")
+    return f"with {setting.name}={trial.value}, not judged: {'; '.join(parts)}"
+
+
+def _named(step: Step) -> str:
+    if step.first < step.last:
+        return f"patches {step.first} to {step.last}"
+    return f'patch {step.last}, "{step.title}"'
+
+
+def _largest(moves: Sequence[tuple[str, Change]]) -> str:
+    def loss(move: tuple[str, Change]) -> float:
+        return measure_of(move[1].measure).loss(move[1].before, move[1].after)
+
+    parts = []
+    for group in ([m for m in moves if loss(m) > 0], [m for m in moves if loss(m) <= 0]):
+        if group:
+            gate, change = max(group, key=lambda move: abs(loss(move)))
+            text = (
+                f"{wording.before_and_after(change.measure, change.before, change.after)} in {gate}"
+            )
+            more = len({name for name, _ in group}) - 1
+            parts.append(f"{text}, and less in {more} more" if more else text)
+    return "; ".join(parts)
 
 
 def _clauses(patch: Patch) -> Iterator[str]:

@@ -8,7 +8,7 @@ from ..verdict import wording
 from ..verdict.policy import conclude
 from . import facts
 from .document import Code, Document, Items, Paragraph, Style
-from .patch import patch_sentence, patch_steps
+from .patch import by_patch, new_settings, patch_sentence, patch_steps
 
 ORDER = ("fail", "error", "inconclusive", "pass", "skipped")
 STYLES: dict[str, Style] = {"fail": "bad", "error": "bad", "inconclusive": "warning"}
@@ -50,7 +50,12 @@ def style_of(code: int) -> Style:
 def after_verdict(run: RunRecord, most_named: int = facts.MOST_NAMED) -> Document:
     """What to do next, and all that was not checked."""
     steps = [Paragraph(step, "warning") for step in _next_steps(run)]
-    blocks: Document = [*steps, Items(facts.not_checked(run, most_named), "Not checked", "warning")]
+    blocks: Document = [
+        *steps,
+        Items(by_patch(run.gates), "Which patch moved what"),
+        Items(new_settings(run.patch) if run.patch else [], "The patch adds these settings"),
+        Items(facts.not_checked(run, most_named), "Not checked", "warning"),
+    ]
     if commands := facts.recording_commands(run):
         blocks += [Paragraph("Record the missing baselines with:"), Code("\n".join(commands))]
     return blocks

@@ -1,5 +1,6 @@
 """What one gate is given in one run: its plan, its builds and its bounds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..builds.build import Build
@@ -55,6 +56,8 @@ class GateCase:
     """For a timed gate that needs only one round if none of these fires."""
     steps: dict[str, Steps] = field(default_factory=dict)
     """By side, those of its latest count under callgrind."""
+    trying: Mapping[str, str] = field(default_factory=dict)
+    """Settings for the build under test alone."""
 
     def variants(self, *, timed: bool) -> list[Variant]:
         """The subject, then the control and the reference where there are any."""
@@ -68,7 +71,8 @@ class GateCase:
             setup: Setup = plan.setup,
             workload: Workload = plan.workload,
         ) -> Variant:
-            return Variant(name, label, build, setup, workload, self.name, defaults, timed)
+            own = {**defaults, **self.trying} if build is subject else defaults
+            return Variant(name, label, build, setup, workload, self.name, own, timed)
 
         made = [variant(SUBJECT, plan.workload.label or str(plan.setup))]
         if isinstance(plan.against, Workload):

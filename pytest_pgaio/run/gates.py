@@ -13,6 +13,7 @@ from ..patch.traps import Traps
 from ..record.entry import Entry
 from ..record.gate import Acceptance, Evidence, Fault, GateRecord
 from ..record.gate_id import for_gate
+from ..record.patch import NewSetting
 from ..record.run_record import Shard
 from ..report import facts, render
 from ..servers.settings import Setup
@@ -29,14 +30,17 @@ from .fit import check_fit
 from .gate_task import GateTask
 from .keeping import keep_clusters
 from .kinds import KINDS, TIMED
+from .new_settings import new_settings, try_settings
 from .patch import changes_of_run, runs_changed_code
 from .plan import Plan
 from .reach import changed_code_first, traps_for
+from .recount import Recount
 from .reference import Implied
 from .run import Run, T
 from .scheduler import Scheduler
+from .series import count_steps
 from .stored import baselines_of_run
-from .task import Label, judged
+from .task import FAULTS, Label, judged
 from .timed import bounds
 from .unchanged import counts_unchanged, may_be_spared
 
@@ -86,6 +90,8 @@ class GateRun(Run):
         changes = changes_of_run(context, selection.root, selection.names)
         self._coverage = Coverage(changes) if changes else None
         self._describe()
+        self._new_settings: list[NewSetting] | None = None
+        """None until the patch has been explained."""
         reference = self._reference_for(None).build
         usual = options.profile.budget(selection.timed, reference=reference is not None)
         self.scheduler = Scheduler(options.budget or usual, selection.timed, self.clock)
@@ -176,6 +182,22 @@ class GateRun(Run):
         super().add(gate)
         self.save()
 
+    def explain_patch(self) -> None:
+        """Once, after the exact gates: which patch moved what, and what new settings would do."""
+        context, coverage, recount = self.context, self._coverage, Recount(self)
+        if not coverage or self._options.update_baselines or self._new_settings is not None:
+            return
+        self._new_settings = []
+        counted = {gate.id for gate in self.record.gates if gate.counted}
+        cases = {key: case for key, case in self._cases.items() if key in counted}
+        try:
+            if reference := self._reference_for(None).build:
+                self._new_settings = new_settings(context, coverage.changes, reference)
+            self.record.notes += count_steps(context, self.record.gates, cases, recount)
+            try_settings(context, self._new_settings, coverage, cases, recount)
+        except FAULTS as error:
+            self.record.left_out["a closer look at the patch"] = facts.first_line(str(error))
+
     def settle(
         self, order: Sequence[str], failed: set[str], uncollected: int, *, ended: bool
     ) -> None:
@@ -191,6 +213,8 @@ class GateRun(Run):
         options, record = self._options, self.record
         self._refresh()
         record.patch = self._coverage.patch() if self._coverage else None
+        if record.patch:
+            record.patch.settings = self._new_settings or []
 
         def store_baselines() -> None:
             if record.shard:

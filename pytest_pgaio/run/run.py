@@ -61,8 +61,9 @@ class Run:
         return time.time() - self._launched
 
     def clock(self) -> float:
-        """It stands still while a data set is made, so a first run judges as much as a second."""
-        return time.monotonic() - self.context.hosts.local.clusters.seconds_making
+        """It stands still while builds and data are made, so a first run judges as much as any."""
+        building = source.seconds_building if (source := self.context.source) else 0
+        return time.monotonic() - self.context.hosts.local.clusters.seconds_making - building
 
     def decided(
         self, tasks: Sequence[T], scheduler: Scheduler, watch: Callable[[], None] = lambda: None

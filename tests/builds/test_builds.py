@@ -141,15 +141,21 @@ def test_meson_options_go_to_each_side_that_has_them(tree, cache):
         choose_builds(cache, [], Source(cache, tree, meson={"lz44": "enabled"}))
 
 
-def test_gates_take_patch_files_and_name_their_base(gates, tree):
+def test_gates_take_a_series_and_name_its_base_and_the_patch_that_moved_them(gates, tree):
     base = git(tree, "rev-parse", "HEAD")
+    commit(tree, "Harmless", harmless="")
+    commit(tree, "Broken", unit_c="#error\n")
+    commit(tree, "Mended", unit_c="int main(void) { return 1; }\n")
     commit(tree, "Never combine", regression="")
-    git(tree, "format-patch", "-v2", "-1", "-o", gates.path)
+    git(tree, "format-patch", "-v2", "-4", "-o", gates.path)
     commit(tree, "Later", notes="")
     options = (f"--pgaio-source={tree}", "--pgaio-patches=v2-*.patch", f"--pgaio-base={base}")
     result = gates.run(*options, "-k", "counters")
     assert (result.ret, gates.record.references[0].commit) == (1, base)
-    assert f"base of the patch: commit {base[:10]}" in result.text
+    assert f"base of the 4 patches: commit {base[:10]}" in result.text
+    assert {step.last for step in gates.gate("counters").steps} == {4}
+    assert 'patch 4, "Never combine": ' in result.text
+    assert "does not build at patch 2" in result.text
     assert "'--pgaio-patches=v2-*.patch'" in gates.gate("counters").rerun
 
 

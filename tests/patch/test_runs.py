@@ -6,6 +6,7 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
+from helpers import patch_program
 
 from pytest_pgaio.run.patch import joins
 from pytest_pgaio.servers.settings import Setup
@@ -40,6 +41,29 @@ def test_a_stripped_build_does_not_pass(gates, broken_tid_scans, scratch):
     result = gates.run(*builds, "-k", "counters")
     assert (result.ret, set(gates.verdicts.values())) == (10, {"pass"})
     assert "what the patch changes is unknown" in result.text
+
+
+def test_a_new_setting_is_tried_beside_the_verdict(project, broken_tid_scans, stock, scratch):
+    older = scratch / "older"
+    shutil.copytree(stock.bindir.parent, older, symlinks=True, copy_function=os.link)
+    for name in (b"log_executor_stats", b"geqo_seed"):
+        patch_program(older / "bin" / "postgres", name + b"\0", name[:-1] + b"x\0")
+    project.write("def test_scan(instruction_gate): instruction_gate(CODE_PATHS['seq-wide-hot'])\n")
+    builds = f"--pgaio-bindir={broken_tid_scans}", f"--pgaio-reference={older / 'bin'}"
+    result = project.run(*builds, "--io-method=sync")
+    assert set(project.verdicts.values()) == {"pass"}
+    number, switch = project.record.patch.settings
+    assert (number.name, number.type, number.tried) == ("geqo_seed", "real", [])
+    assert (switch.name, switch.default, switch.values) == (
+        "log_executor_stats",
+        "off",
+        ["off", "on"],
+    )
+    (trial,) = switch.tried
+    assert (trial.value, list(trial.changes)) == ("on", ["scan[sync]"])
+    text = " ".join(result.text.split())
+    assert "--set geqo_seed=VALUE" in text
+    assert "with log_executor_stats=on, not judged" in text
 
 
 def test_a_run_in_which_no_changed_storage_code_ran_is_not_green(project, broken_tid_scans, stock):

@@ -1,0 +1,58 @@
+"""Which patch of a series moved a gate: the gate is counted again at each step."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from ..builds.build import Build
+from ..builds.sides import Source
+from ..builds.source import CompileError
+from ..builds.trees import Tree
+from ..patch.coverage import Coverage
+from ..patch.find import find_changes
+from ..record.gate import GateRecord
+from ..record.patch import Step
+from .case import GateCase
+from .context import Context
+from .recount import Recount, moved
+
+
+def count_steps(
+    context: Context, gates: Sequence[GateRecord], cases: Mapping[str, GateCase], recount: Recount
+) -> list[str]:
+    """Fills in each gate's `steps`, and returns notes for the run."""
+    movers = {gate.id: gate for gate in gates if gate.id in cases and moved(gate)}
+    source, before = context.source, context.reference
+    if not (movers and source and source.series and before and before.tree):
+        return []
+    titles, notes, first = source.series.record.patches, list[str](), 1
+    if len(titles) == 1 or before.tree.id != source.series.base.id:
+        return []
+    for number, after in _builds(source, source.series.steps, notes):
+        changes = find_changes(context.cache, after, before)
+        if not changes.same_code:
+            context.say(f"counting what moved again, at patch {number} of {len(titles)}")
+            at_step = partial(replace, subject=after, reference=before, coverage=Coverage(changes))
+            counted = recount({key: at_step(cases[key]) for key in movers}, f"patch-{number}")
+            for gate, again in zip(movers.values(), counted.values(), strict=True):
+                measures = {change.measure for change in moved(gate)}
+                gate.steps += [
+                    Step(first=first, last=number, title=titles[number - 1], change=change)
+                    for change in moved(again)
+                    if change.measure in measures
+                ]
+                if again.fault and again.verdict != "skipped":
+                    gate.notes.append(f"it could not be counted at patch {number}")
+        before, first = after, number + 1
+    for gate in (gate for gate in movers.values() if not gate.steps):
+        gate.notes.append("no single patch of the series moved it by much")
+    return notes
+
+
+def _builds(source: Source, steps: Sequence[Tree], notes: list[str]) -> Iterator[tuple[int, Build]]:
+    """A patch that does not build by itself is counted with the next."""
+    for number, tree in enumerate(steps, 1):
+        try:
+            yield number, source.build(tree).with_info(name=f"patch {number}")
+        except CompileError:
+            notes.append(f"the series does not build at {tree.title}")
