@@ -46,7 +46,7 @@ class LocalHost(Host):
 
         That also brings the samples of a pair close enough to meet the same noise.
         """
-        small = all(variant.timed and self._is_small(variant) for variant in variants)
+        small = all(variant.timed and self.is_small(variant) for variant in variants)
         size = MOST_TOGETHER if small else 1
         batches = (variants[start : start + size] for start in range(0, len(variants), size))
         return [taken for batch in batches for taken in self._sample_together(batch)]
@@ -113,7 +113,7 @@ class LocalHost(Host):
             # Any other fault is no excuse: each gate will meet it, and fail.
             return io_uring_cause(str(error))
 
-    def _is_small(self, variant: Variant) -> bool:
+    def is_small(self, variant: Variant) -> bool:
         settings, workload = {**COMMON, **self.launch(variant).settings}, variant.workload
         data, connections = self.resources.data_for(workload), int(settings["max_connections"])
         return (

@@ -21,7 +21,7 @@ Figures = Mapping[str, float | Mapping[str, int]]
 class Mode(StrEnum):
     """The kind of server that a count is taken on."""
 
-    NEW_SERVER = "new server"
+    ORDINARY = "ordinary"
     CALLGRIND = "callgrind"
     """A warm one that counts share, with settings that make them repeat."""
     AS_TIMED = "callgrind as timed"

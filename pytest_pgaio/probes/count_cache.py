@@ -56,12 +56,8 @@ class CountCache:
     def _entry(self, variant: Variant, platform: str) -> Path | None:
         """Its file, whether or not that exists."""
         host, workload = self._host, variant.workload
-        # The fields of a user's own class do not say what its code does.
-        if not type(workload).__module__.startswith("pytest_pgaio."):
-            return None
-        if workload.dataset().unfollowed or (
-            workload.may_write and not isinstance(workload, Reader)
-        ):
+        runs_a_script = workload.may_write and not isinstance(workload, Reader)
+        if not workload.is_ours or runs_a_script or workload.dataset().unfollowed:
             return None
         what = [server_key(host, variant), repr(workload.parameters()), platform or self._machine]
         with self._lock:

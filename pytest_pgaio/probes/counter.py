@@ -15,7 +15,7 @@ from .base import CountResult, Mode
 from .callgrind.valgrind import Valgrind, find_valgrind
 from .count_cache import CountCache
 from .jobs import Job, Jobs
-from .observing import observe
+from .observing import SharedServer, observe
 from .warm import WarmServer, server_key
 
 T = TypeVar("T")
@@ -54,19 +54,21 @@ class Counter:
             found.set_result(known)
             return found
         # What one server's history did to a path's count must not confirm itself.
-        again = number > 0 and variant.workload in CODE_PATHS.values()
+        again = number > 0 and mode == Mode.CALLGRIND and variant.workload in CODE_PATHS.values()
         return self.submit_anew(variant, mode, int(again))
 
     def submit_anew(self, variant: Variant, mode: Mode, group: int = 0) -> Future[CountResult]:
         """Without a look in the cache. Only the counts of one `group` share a warm server."""
-        workload = variant.workload
-        if mode == Mode.NEW_SERVER:
-            return self._jobs.add(
-                Job(lambda _: _timed(partial(observe, self.host, variant)), variant)
-            )
-        job = self._job(lambda warm: _timed(partial(warm.count, workload)), variant, mode)
-        if mode == Mode.CALLGRIND:
-            job.key = f"{server_key(self.host, variant)} {group}"
+        host, workload = self.host, variant.workload
+        if mode == Mode.ORDINARY:
+            job = Job(lambda shared: _timed(partial(observe, host, variant, shared)), variant)
+            if sharing := SharedServer.suits(host, variant):
+                job.new_server = partial(SharedServer, host, variant)
+        else:
+            job = self._job(lambda warm: _timed(partial(warm.count, workload)), variant, mode)
+            sharing = mode == Mode.CALLGRIND
+        if sharing:
+            job.key = f"{mode} {group} {server_key(host, variant)}"
         return self._jobs.add(job)
 
     def count(self, variants: Sequence[Variant], mode: Mode) -> list[CountResult]:
@@ -98,7 +100,7 @@ class Counter:
         return Job(action, variant, new)
 
     def _platform(self, mode: Mode) -> str:
-        return "" if mode == Mode.NEW_SERVER else f"{mode} {self.valgrind().platform}"
+        return "" if mode == Mode.ORDINARY else f"{mode} {self.valgrind().platform}"
 
 
 def _timed(count: Callable[[], CountResult]) -> CountResult:

@@ -1,4 +1,4 @@
-"""The counts that wait for a core, and the warm servers that they share."""
+"""The counts that wait for a core, and the servers that they share."""
 
 import os
 import threading
@@ -13,7 +13,7 @@ import psutil
 from ..hosts.host import Variant
 from ..servers.availability import NO_LOCKED_MEMORY
 from ..system.errors import BuildFault
-from .warm import WarmServer
+from .held import HeldServer
 
 MOST_AT_ONCE = 16
 """Each count that is under way holds a copy of its data, and up to a gigabyte of memory."""
@@ -27,9 +27,9 @@ T = TypeVar("T")
 @dataclass(eq=False)
 class Job(Generic[T]):
     action: Callable[[Any], T]
-    """It is given its warm server, or None if it has no `new_server`."""
+    """It is given its server, or None if it has no `new_server`."""
     variant: Variant
-    new_server: Callable[[], WarmServer] | None = None
+    new_server: Callable[[], HeldServer[Any]] | None = None
     key: str = ""
     """Jobs with the same one can share a server. Empty if it shares none."""
     future: Future[T] = field(default_factory=Future)
@@ -46,8 +46,8 @@ class Jobs:
         self._ranks = ranks
         self._changed = threading.Condition()
         self._waiting: list[Job[Any]] = []
-        self._running: dict[Job[Any], WarmServer | None] = {}
-        self._idle: list[tuple[str, WarmServer]] = []
+        self._running: dict[Job[Any], HeldServer[Any] | None] = {}
+        self._idle: list[tuple[str, HeldServer[Any]]] = []
         """With their keys, the longest idle first."""
         self._unstartable: dict[str, BuildFault] = {}
         self._most_rings = MOST_AT_ONCE + MOST_IDLE
@@ -91,14 +91,16 @@ class Jobs:
         for job in able:
             if not busy[job.key] or self._idle_for(job):
                 return job
+        if len(self._running) + 1 == at_once() > 1:  # That place is only for filling the waits.
+            return None
         crowds = Counter(job.key for job in able)
         return next((j for j in able if crowds[j.key] > WORTH_A_SERVER * busy[j.key]), None)
 
-    def _idle_for(self, job: Job[Any]) -> tuple[str, WarmServer] | None:
+    def _idle_for(self, job: Job[Any]) -> tuple[str, HeldServer[Any]] | None:
         fitting = (idle for idle in reversed(self._idle) if idle[0] == job.key)
         return next((idle for idle in fitting if idle[1].can_count(job.variant.workload)), None)
 
-    def _surplus(self) -> list[WarmServer]:
+    def _surplus(self) -> list[HeldServer[Any]]:
         """Takes out the idle servers that there is no room for."""
         room = self._most_rings - sum(_has_rings(job.variant) for job in self._running)
         ringed = [idle for idle in self._idle if _has_rings(idle[1].variant)]
@@ -108,7 +110,7 @@ class Jobs:
         self._idle = [idle for idle in self._idle if idle not in surplus]
         return [server for _, server in surplus]
 
-    def _run(self, job: Job[T], surplus: list[WarmServer]) -> None:
+    def _run(self, job: Job[T], surplus: list[HeldServer[Any]]) -> None:
         server, outcome = self._running[job], Future[T]()
         try:
             for other in surplus:
@@ -141,11 +143,11 @@ class Jobs:
             self._unstartable[job.key] = error
         return False
 
-    def _is_of_use(self, job: Job[Any], server: WarmServer) -> bool:
+    def _is_of_use(self, job: Job[Any], server: HeldServer[Any]) -> bool:
         next_ones = [job, *(other for other in self._waiting if other.key == job.key)]
         return any(server.can_count(other.variant.workload) for other in next_ones)
 
-    def _finish(self, job: Job[T], idle: WarmServer | None, outcome: Future[T] | None) -> None:
+    def _finish(self, job: Job[T], idle: HeldServer[Any] | None, outcome: Future[T] | None) -> None:
         with self._changed:
             del self._running[job]
             if idle:

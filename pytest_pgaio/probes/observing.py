@@ -1,21 +1,54 @@
 """One run on an ordinary server, with the probes that are too intrusive for a timed sample."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
-from ..hosts.host import Host, Variant
+from ..disks.plain import Disk
+from ..hosts.host import Host, Taken, Variant
+from ..hosts.local_host import LocalHost
 from ..record.counts import Counts
 from ..record.measures import MEASURES, Metric
 from ..record.sample import Sample
+from ..servers import buffers
 from ..servers.base import Server
+from ..servers.local import LocalServer
 from ..workloads.base import Workload
+from ..workloads.query import Reader
 from .base import CountResult, Figures, Probing, add_figures
+from .held import HeldServer
 from .table import PROBES
 from .totals import QUIET
 
 
-def observe(host: Host, variant: Variant) -> CountResult:
-    """On a new server, and for a workload that writes on the data as it was loaded."""
+class SharedServer(HeldServer[LocalServer]):
+    """For our own workloads that only read. Each run gets a new backend and empty buffers."""
+
+    @staticmethod
+    def suits(host: LocalHost, variant: Variant) -> bool:
+        workload = variant.workload
+        reads = isinstance(workload, Reader) and not (workload.writes or workload.may_write)
+        plain = type(host.resources.disk_for(workload)) is Disk and not workload.with_more_work()
+        usable = workload.is_ours and variant.build.has_module("pg_buffercache")
+        return reads and plain and usable and host.is_small(variant)
+
+    def sample(self, variants: Sequence[Variant]) -> list[Taken]:
+        (self.variant,) = variants
+        workload, probe, server = self.variant.workload, self.variant.probe, self.server
+        assert probe
+        with self.watched():
+            buffers.evict(server, None)
+            server.disconnect()
+            workload.reset(server)
+            return [Taken(probe(workload, server), server.settings, None)]
+
+    def _make(self, folder: Path) -> LocalServer:
+        return LocalServer(self._host.resources.workspace, folder, self._host.launch(self.variant))
+
+
+def observe(host: Host, variant: Variant, shared: SharedServer | None = None) -> CountResult:
+    """Unless it is `shared`, on a new server. One that writes has the data as it was loaded."""
     probing = Probing(PROBES, variant.workload)
 
     def run(workload: Workload, server: Server) -> Sample:
@@ -30,7 +63,7 @@ def observe(host: Host, variant: Variant) -> CountResult:
         for probe in probing.probes:
             env |= stack.enter_context(probe.serving(host.resources.cache))
         probed = replace(variant, defaults=defaults, timed=False, probe=run, env=env)
-        ((sample, settings, _),) = host.sample([probed])
+        ((sample, settings, _),) = (shared or host).sample([probed])
     figures, counts = {**probing.figures, **_reported(sample)}, Counts()
     exact = (name for name, row in MEASURES.items() if row.exact)
     add_figures(counts, {name: figures[name] for name in exact if name in figures})

@@ -1,8 +1,9 @@
 """One server under callgrind, which counts one workload after another."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from pathlib import Path
 
 import psycopg
 
@@ -12,7 +13,6 @@ from ..hosts.local_host import LocalHost
 from ..record.counts import Counts
 from ..record.sample import Sample
 from ..servers.local import Launch
-from ..system import reaper
 from ..system.errors import PgaioError, Unavailable
 from ..workloads import history
 from ..workloads.base import Workload
@@ -22,6 +22,7 @@ from .base import CountResult, Probing, Steps, add_figures, noting_gap
 from .callgrind.events import Recording
 from .callgrind.server import CountedServer
 from .callgrind.valgrind import Valgrind
+from .held import HeldServer
 from .table import CALLGRIND_PROBES, PROBES
 
 SLOWDOWN = 50
@@ -39,31 +40,17 @@ STEADY = {
 }
 
 
-class WarmServer:
-    """It has the variant's build, settings and data, and starts on first use.
-
-    With `as_timed` it runs just as for a timed sample. Such counts explain, and are never judged.
-    """
+class WarmServer(HeldServer[CountedServer]):
+    """With `as_timed` it runs just as for a timed sample. Such counts only explain."""
 
     def __init__(
         self, host: LocalHost, variant: Variant, valgrind: Valgrind, *, as_timed: bool = False
     ) -> None:
-        self.variant = variant
-        self._host, self._valgrind, self._as_timed = host, valgrind, as_timed
-        self._stack = ExitStack()
-        self._server: CountedServer | None = None
+        super().__init__(host, variant)
+        self._valgrind, self._as_timed = valgrind, as_timed
         self._last: Workload | None = None
-        self._sound = True
-
-    @property
-    def server(self) -> CountedServer:
-        if not self._server:
-            self._start()
-        assert self._server
-        return self._server
 
     def can_count(self, workload: Workload) -> bool:
-        """Whether its count here would be the same as on a new server."""
         return self._sound and self._last is not None and workload.can_follow(self._last)
 
     def count(self, workload: Workload) -> CountResult:
@@ -98,11 +85,10 @@ class WarmServer:
     @contextmanager
     def watched(self) -> Iterator[None]:
         """An instruction that valgrind does not know is no fault of the build's code."""
-        server, self._sound = self.server, False
+        server = self.server
         try:
-            with server.watched():
+            with super().watched():
                 yield
-            self._sound = True
         except PgaioError:
             if UNKNOWN_INSTRUCTION in server.log_text():
                 raise Unavailable(
@@ -116,28 +102,11 @@ class WarmServer:
                     self._sound = not server.pending
             raise
 
-    def abort(self) -> None:
-        """From another thread: make the count that is under way fail at once."""
-        if server := self._server:
-            for each in filter(None, (server.standby, server)):
-                reaper.end_processes(each.folder)
-
-    def close(self) -> None:
-        self._stack.close()
-
-    def _start(self) -> None:
-        variant, resources, stack = self.variant, self._host.resources, self._stack
-        launch = counted_launch(self._host, variant, as_timed=self._as_timed)
-        self._sound = False
-        folder = stack.enter_context(self._host.spare_copy(variant))
-        server = CountedServer(resources.workspace, folder, launch, self._valgrind)
-        stack.callback(resources.logs.move_server_log, variant.gate, server.log)
-        stack.callback(server.close)
-        self._server = server
-        with self.watched():
-            server.counted = not variant.workload.restarts
-            server.start()
-        self._host.default_settings |= server.default_settings
+    def _make(self, folder: Path) -> CountedServer:
+        launch = counted_launch(self._host, self.variant, as_timed=self._as_timed)
+        server = CountedServer(self._host.resources.workspace, folder, launch, self._valgrind)
+        server.counted = not self.variant.workload.restarts
+        return server
 
     def _rehearse(self, workload: Workload) -> str | None:
         """An uncounted run fills the caches of catalogs and files, whatever ran before it."""

@@ -12,7 +12,7 @@ from ..record.measures import MEASURES, Measure, Metric, measure_of
 from ..system.errors import NothingToCompare, PgaioError
 from ..verdict import counts as judge
 from ..verdict import wording
-from ..verdict.recount import ON_NEW_SERVERS, UNDER_CALLGRIND, Repeats, counts_needed
+from ..verdict.recount import ON_ORDINARY_SERVERS, UNDER_CALLGRIND, Repeats, counts_needed
 from ..workloads.paths import CODE_PATHS
 from .case import GateCase
 from .experiment import Experiment
@@ -147,8 +147,8 @@ class ExactExperiment(Experiment):
 class CounterExperiment(ExactExperiment):
     """On ordinary servers, a new one for each run."""
 
-    mode = Mode.NEW_SERVER
-    repeats = ON_NEW_SERVERS
+    mode = Mode.ORDINARY
+    repeats = ON_ORDINARY_SERVERS
     fewest_runs = 4  # A build may misbehave in only some of its backends.
 
     def take(self, variant: Variant, result: CountResult) -> None:

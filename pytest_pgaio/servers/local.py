@@ -84,8 +84,7 @@ class LocalServer(Server):
 
         def expire() -> None:
             expired.set()
-            for server in filter(None, (self.standby, self)):
-                reaper.end_processes(server.folder)
+            self.end_at_once()
 
         watchdog = threading.Timer(self.timeout, expire)
         watchdog.daemon = True
@@ -109,6 +108,11 @@ class LocalServer(Server):
             raise explained(cause, log, self.launch, self.workspace, started=started) from None
         finally:
             watchdog.cancel()
+
+    def end_at_once(self) -> None:
+        """Any thread may call this."""
+        for server in filter(None, (self.standby, self)):
+            reaper.end_processes(server.folder)
 
     def close(self) -> None:
         """End whatever is left of the server."""

@@ -18,7 +18,7 @@ class Repeats(NamedTuple):
 
 
 UNDER_CALLGRIND = Repeats(2, 3)
-ON_NEW_SERVERS = Repeats(4, 7)
+ON_ORDINARY_SERVERS = Repeats(4, 7)
 """All of seven runs of one build are worse than all of its twin's once in 3,432 times."""
 
 

@@ -74,6 +74,11 @@ class Workload:
                 raise unknown("background process", name, BACKGROUND)
         return names
 
+    @property
+    def is_ours(self) -> bool:
+        """The fields of a user's own class do not say what its code does."""
+        return type(self).__module__.startswith("pytest_pgaio.")
+
     def can_follow(self, earlier: "Workload") -> bool:
         """Whether a server that has run `earlier` will do for a count of this."""
         return earlier == self or not earlier.writes

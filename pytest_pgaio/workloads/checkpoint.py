@@ -19,6 +19,8 @@ class Checkpoint(OnLedgers):
     """`dense`: every page is dirty. `scattered`: a third of them. `bgwriter`: in place of a
     checkpoint, one round of the background writer, which writes a quarter of the pages."""
 
+    rehearsed = False  # Its reset takes a checkpoint, and reads the same tables.
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.kind not in KINDS:

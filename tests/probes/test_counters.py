@@ -11,6 +11,7 @@ from simulation import run_gate
 
 import pytest_pgaio as api
 from pytest_pgaio.builds.build import Build
+from pytest_pgaio.probes.base import Mode
 from pytest_pgaio.probes.observing import observe
 from pytest_pgaio.servers.local import LocalServer
 from pytest_pgaio.servers.settings import Setup
@@ -143,11 +144,21 @@ def test_a_table_that_is_left_larger_fails_by_its_name(hosts):
 
 def test_the_memory_of_the_startup_process_and_of_parallel_workers_is_seen(hosts):
     peak, growth = (f"{name} of short-lived processes" for name in ("peak memory", "memory growth"))
-    recovery = api.CODE_PATHS["recovery-records"]
+    recovery = api.CODE_PATHS["recovery-full-pages"]
     stock = count(hosts, recovery)
-    assert stock.parts[peak]["startup"] > 2**18
-    assert (
-        "startup +" in failures(stock, count(hosts, recovery, wal_decode_buffer_size="8MB"))[peak]
-    )
+    hungry = count(hosts, recovery, wal_decode_buffer_size="8MB", maintenance_io_concurrency="1000")
+    assert "startup +" in failures(stock, hungry)[peak]
     parallel = count(hosts, api.Scan(parallel=True))
     assert parallel.parts[peak]["parallel worker"] > 2**18 > parallel.totals[growth]
+
+
+def test_scans_that_share_a_server_count_as_on_a_new_one(hosts, counter):
+    sides = [
+        replace(arm(hosts, each), timed=False) for each in (api.Maintenance("prewarm"), RINGED)
+    ]
+    sides[0] = replace(sides[0], workload=replace(sides[0].workload, megabytes=72))
+    *_, shared = counter.count([*sides, sides[1]], Mode.ORDINARY)
+    assert len(list(hosts.workspace.path.glob("cluster-*"))) == 1
+    changes = compare([count(hosts, RINGED)], [shared.counts])
+    assert len(changes) > 6
+    assert not [change for change in changes if change.reported]

@@ -98,7 +98,7 @@ def test_paths_share_a_server_and_a_recount_gets_another(hosts, counter):
     assert backends(BITMAP, 0) == backends(FIRST_ROW, 0) != backends(FIRST_ROW, 1)
 
 
-@pytest.mark.parametrize("mode", [Mode.CALLGRIND, Mode.NEW_SERVER])
+@pytest.mark.parametrize("mode", [Mode.CALLGRIND, Mode.ORDINARY])
 def test_only_a_first_count_that_was_remembered_comes_from_the_cache(hosts, monkeypatch, mode):
     # The tests may have a cache that is kept.
     monkeypatch.setattr(CountCache, "_our_code", str(time.time()))

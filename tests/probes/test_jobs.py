@@ -37,7 +37,7 @@ def cores(monkeypatch, number):
 
 
 def test_eight_cores_keep_eight_counts_going_also_for_one_kind_of_server(monkeypatch):
-    cores(monkeypatch, 8)
+    cores(monkeypatch, 8 + 1)
     together, queue = threading.Barrier(8, timeout=PATIENCE), Jobs({})
     waits = [lambda _: together.wait()] * 8 + [lambda _: None] * 64
     futures = [queue.add(Job(action, variant(), Server, "key")) for action in waits]

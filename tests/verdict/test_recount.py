@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 from pytest_pgaio.record.counts import Counts
 from pytest_pgaio.record.measures import MEASURES
 from pytest_pgaio.verdict.counts import compare
-from pytest_pgaio.verdict.recount import ON_NEW_SERVERS, UNDER_CALLGRIND, counts_needed
+from pytest_pgaio.verdict.recount import ON_ORDINARY_SERVERS, UNDER_CALLGRIND, counts_needed
 
 measures = st.sampled_from([name for name, row in MEASURES.items() if row.exact and row.judged])
-rules = st.sampled_from([UNDER_CALLGRIND, ON_NEW_SERVERS])
+rules = st.sampled_from([UNDER_CALLGRIND, ON_ORDINARY_SERVERS])
 totals = st.integers(0, 10**9)
 sequences = st.lists(st.integers(10**6, 13 * 10**5), min_size=7, max_size=7)
 

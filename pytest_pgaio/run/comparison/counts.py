@@ -66,7 +66,7 @@ def count_cells(
     counter: Counter, tasks: Sequence[CellTask], say: Say, *, instructions: bool
 ) -> None:
     measured = [task for task in tasks if task.experiment and task.fitted.counted]
-    cells = [CellCounts(task, Mode.NEW_SERVER) for task in measured]
+    cells = [CellCounts(task, Mode.ORDINARY) for task in measured]
     _count(counter, cells, "I/O was not counted")
     if instructions and (quick := list(_quick_enough(measured))):
         say("counting instructions; --no-instructions skips this")
