@@ -17,8 +17,8 @@ PROBES: list[Probe] = [
     Sizes(),
     TakenBuffers(),
     DirtyBuffers(),
-    ShortLivedMemory(),
     Memory(),
+    ShortLivedMemory(),
     LookAhead(),
 ]
 """They are taken in this order, so those that disturb the server come last."""

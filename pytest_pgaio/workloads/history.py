@@ -10,7 +10,7 @@ from ..servers import buffers
 from ..servers.base import Server
 from ..servers.tables import family
 from .base import Workload
-from .path_data import BLANK_PAGES
+from .path_data import BLANK_PAGES, DATA
 from .statement import POOL_MB, Statement
 
 _DROPPING = re.compile("DROP|TRUNCATE")
@@ -29,6 +29,8 @@ def forget_others(server: Server, path: Statement, earlier: Workload | None) -> 
 
 def _wear_in(server: Server) -> None:
     """Once for a backend. Its tables of locks and of statistics grow now, and not with a path."""
+    # Parallel workers load each library that their leader has.
+    server.sql("".join(f"LOAD '{name}';" for name in ("plpgsql", *DATA.extensions)).encode())
     server.sql("SELECT count(pg_advisory_xact_lock(i)) FROM generate_series(1, 100) i")
     server.sql(
         "SELECT count(pg_prewarm(oid, 'buffer', 'main', 0, 0)) FROM pg_class"

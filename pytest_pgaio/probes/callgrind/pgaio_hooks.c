@@ -54,6 +54,13 @@ APART Word pgaio_hook_left_out(OrigFn original, Word *words)
 		return pgaio_hook_left_out(original, (Word[]) {a, b, c, d, e, f}); \
 	}
 LEFT_OUT
+LEAVE_OUT(pg_tsc_calibrate_frequency)	/* From 19 on. It spins for a time. */
+
+/* Every 15 s the background writer would log a record, which moves the pages of the WAL. */
+static int is_background_writer;
+
+WRAP(BackgroundWriterMain, is_background_writer = 1, )
+WRAP(LogStandbySnapshot, if (is_background_writer) return 0, )
 
 
 /* Events. Each is one atomic operation, which callgrind counts for each chain of callers. */
