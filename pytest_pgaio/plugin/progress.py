@@ -8,8 +8,8 @@ from ..report.facts import counted
 from ..run.gate_task import GateTask
 from ..run.kinds import KINDS
 
-TRUSTED_SHARE = 0.05
-"""Once so much of the work is done, its pace says more than the estimates do."""
+PRIOR_SHARE = 0.25
+"""The pace starts as if so much of the work had gone as estimated."""
 
 
 class Stage:
@@ -41,9 +41,9 @@ class Stage:
     def _seconds_to_go(self) -> float:
         done = sum(_estimate(task) for task in self._tasks if not task.standing)
         to_go = sum(_estimate(task) for task in self._tasks if task.standing)
-        if done > TRUSTED_SHARE * to_go:
-            return (self._clock() - self._started) * to_go / done
-        return to_go / at_once()
+        prior = PRIOR_SHARE * (done + to_go)
+        seconds = self._clock() - self._started + prior / at_once()
+        return seconds * to_go / (done + prior) if to_go else 0
 
 
 def time_left(seconds: float) -> str:

@@ -1,8 +1,9 @@
 """The facts around a run's gates: what was measured, what was not, and what is worth knowing."""
 
+import statistics
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..record.gate import GateRecord
+from ..record.gate import SUBJECT, GateRecord
 from ..record.patch import Series
 from ..record.run_record import RunRecord
 from ..verdict import wording
@@ -38,18 +39,18 @@ def series_line(series: Series) -> str:
     return f'base of the {patches}: {base}"{series.base_title}"'
 
 
-def settings(run: RunRecord, gates: Iterable[GateRecord]) -> dict[str, list[str]]:
-    """All values that the gates' servers had, of each setting that one had off its default."""
-    values: dict[str, dict[str, None]] = {}
-    for side in (side for gate in gates for side in gate.sides.values()):
-        for name, value in side.settings.items():
-            values.setdefault(name, {})[value] = None
-    usual = set(run.default_settings)
-    return {
-        name: list(values[name])
-        for name in sorted(values)
-        if any(f"{name}={value}" not in usual for value in values[name])
-    }
+def settings(run: RunRecord, gate: GateRecord) -> dict[str, str]:
+    """Those that its server had off PostgreSQL's defaults."""
+    ours = gate.sides[SUBJECT].settings if SUBJECT in gate.sides else {}
+    return {n: ours[n] for n in sorted(ours) if f"{n}={ours[n]}" not in run.default_settings}
+
+
+def usual_settings(run: RunRecord) -> dict[str, str]:
+    """Those that were off their defaults for every gate, each with its most common value."""
+    measured = (gate for gate in run.gates if SUBJECT in gate.sides)
+    each = [settings(run, gate) for gate in measured if gate.sides[SUBJECT].settings]
+    shared = (name for name in (each[0] if each else ()) if all(name in one for one in each))
+    return {name: statistics.mode(one[name] for one in each) for name in shared}
 
 
 def warnings(run: RunRecord) -> list[str]:

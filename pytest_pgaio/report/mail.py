@@ -4,7 +4,7 @@ import shlex
 import textwrap
 from collections.abc import Iterator
 
-from ..record.gate import COUNTER, SEARCH, SUBJECT, GateRecord
+from ..record.gate import COUNTER, SEARCH, GateRecord
 from ..record.run_record import RunRecord
 from ..verdict import wording
 from ..verdict.policy import conclude
@@ -41,6 +41,7 @@ def _document(run: RunRecord, rows: int, notes: int) -> Document:
     names, groups = {gate.name for gate in told}, explain.worst_by_cause(told)
     others = [gate for gate in gates if gate.name not in names and _has_news(gate)]
     further = [f"{group[0].name}: {_briefly(group[0])}" for group in groups[ACCOUNTS:]]
+    relevant = [gate for gate in run.gates if not (run.references and _is_moot(gate))]
     # The proof of the latency gates' disk matters only beside a failure.
     header = facts.header(run if told or run.latency else run.model_copy(update={"delays": []}))
     return [
@@ -48,7 +49,7 @@ def _document(run: RunRecord, rows: int, notes: int) -> Document:
         *(_account(run, group) for group in groups[:ACCOUNTS]),
         Items(further, "With other causes"),
         *search.findings(run.worst_case, gains=False),
-        *verdict.after_verdict(run, NAMES),
+        *verdict.after_verdict(run.model_copy(update={"gates": relevant}), NAMES),
         *(Paragraph(f"warning: {note}") for note in run.notes),
         *gate_table.table(gate_table.notable(others, rows, lambda _: False)),
         Items([*_searched(run), *first_notes(run, notes, "the HTML report has them")]),
@@ -61,9 +62,14 @@ def _document(run: RunRecord, rows: int, notes: int) -> Document:
     ]
 
 
-def _as_options(settings: dict[str, list[str]]) -> str:
-    return " ".join(
-        f"{name}={'|'.join(map(shlex.quote, values))}" for name, values in settings.items()
+def _as_options(settings: dict[str, str]) -> str:
+    return " ".join(f"{name}={shlex.quote(value)}" for name, value in settings.items())
+
+
+def _is_moot(gate: GateRecord) -> bool:
+    """Such as fio, which no patch can move."""
+    return gate.verdict == "skipped" and bool(
+        gate.fault and gate.fault.kind == "moot" and not gate.gaps
     )
 
 
@@ -118,11 +124,9 @@ def _method(gate: GateRecord) -> Iterator[str]:
 
 
 def _own_settings(run: RunRecord, gate: GateRecord) -> Iterator[str]:
-    """Its values of those that differ between the run's servers."""
-    ours = gate.sides[SUBJECT].settings if SUBJECT in gate.sides else {}
-    varied = (name for name, values in facts.settings(run, run.gates).items() if values[1:])
-    if own := {name: [ours[name]] for name in varied if name in ours}:
-        yield f"With {_as_options(own)}"
+    usual, own = facts.usual_settings(run), facts.settings(run, gate)
+    if own := {name: value for name, value in own.items() if usual.get(name) != value}:
+        yield f"Beside the settings below: {_as_options(own)}"
 
 
 def _searched(run: RunRecord) -> Iterator[str]:
@@ -140,5 +144,8 @@ def _compiler(run: RunRecord) -> Iterator[str]:
 
 
 def _settings(run: RunRecord) -> Iterator[str]:
-    if settings := facts.settings(run, run.gates):
-        yield f"settings off their defaults: {_as_options(settings)}"
+    usual = facts.usual_settings(run)
+    more = any(facts.settings(run, gate).items() - usual.items() for gate in run.gates)
+    if usual or more:
+        said = f"settings off their defaults: {_as_options(usual)}"
+        yield f"{said}, and those that a gate is about" if more else said

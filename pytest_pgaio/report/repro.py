@@ -1,6 +1,6 @@
 """A run's first failure as a script, so that the patch's author can see it with psql alone."""
 
-from ..record.gate import SUBJECT, GateRecord, Recipe
+from ..record.gate import GateRecord, Recipe
 from ..record.run_record import RunRecord
 from . import explain, facts, text, verdict
 
@@ -28,8 +28,7 @@ def script(run: RunRecord) -> str:
 
 
 def _of_gate(run: RunRecord, gate: GateRecord, recipe: Recipe) -> str:
-    ours = gate.sides[SUBJECT].settings if SUBJECT in gate.sides else {}
-    names = (name for name in facts.settings(run, [gate]) if name not in _ONLY_OURS)
+    settings = {n: v for n, v in facts.settings(run, gate).items() if n not in _ONLY_OURS}
     before = ", ".join(f"sum({name}) AS {name}" for name in _COLUMNS)
     since = ", ".join(f"sum({name}) - :{name} AS {name}" for name in _COLUMNS)
     heading = _comment(
@@ -38,7 +37,7 @@ def _of_gate(run: RunRecord, gate: GateRecord, recipe: Recipe) -> str:
         f"Run it on each build with psql -Xf, as a superuser. It replaces the database {DATABASE}. "
         "With -v pause=1 it waits before the statement, so that perf can be attached. "
         "The server had these lines in postgresql.conf:",
-        *(f"{name} = {_quoted(ours[name])}" for name in names if name in ours),
+        *(f"{name} = {_quoted(value)}" for name, value in settings.items()),
     )
     lines = [
         "\\set ON_ERROR_STOP on",

@@ -23,8 +23,9 @@ def test_progress_names_the_work_and_goes_by_its_pace():
     stage = Stage(tasks, lambda: now[0])
     tasks[0].standing = tasks[1].standing = None
     tasks[2].experiment, now[0] = True, 60
-    assert stage.status(2, 10, 30) == "counting: 2 of 10 gates decided, about 4 min left; at g2"
-    assert "4 min left before timing" in stage.status(2, 15, 30)
+    assert stage.status(2, 10, 30) == "counting: 2 of 10 gates decided, about 2 min left; at g2"
+    now[0] = 600
+    assert "18 min left before timing" in stage.status(2, 15, 30)
 
 
 def test_the_budgets_clock_stands_still_while_data_is_made(stock, scratch):

@@ -54,6 +54,8 @@ def test_it_names_the_tool_the_compiler_and_each_setting_that_is_off_its_default
         assert said in about
     assert "max_parallel_workers_per_gather=0" in about
     assert " work_mem=" not in about
+    assert "wal_buffers=" not in about
+    assert "wal_buffers=64kB" in words(red).partition("Beside the settings below")[2]
 
 
 def test_it_has_one_command_and_no_option_of_our_own_beside_it(red):
@@ -95,8 +97,7 @@ def test_a_server_says_which_of_its_settings_are_defaults(hosts, red):
     with hosts.local.throwaway(hosts.subject, Setup("sync"), {"work_mem": "4096kB"}) as server:
         red.default_settings = list(server.default_settings)
         red.gates[0].sides["subject"].settings = server.settings
-    del red.gates[0].sides["reference"]
-    changed = facts.settings(red, red.gates[:1]).keys()
+    changed = facts.settings(red, red.gates[0]).keys()
     assert changed >= {"io_method", "jit", "autovacuum"}
     assert not changed & {"work_mem", "fsync", "io_max_concurrency", "data_checksums"}
 
