@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 
 ALONE = ("disks/*", "*_cleanup.py", "*_compare*.py", "*_doctor.py", "*_search.py")
 """Their servers are timed, as a miniature project's are, or they look at the whole machine."""
-UNTIMED = ("builds/*", "patch/*", "system/*", "*_instructions.py")
+UNTIMED = ("builds/*", "patch/*", "regress/*", "system/*", "*_instructions.py")
 """No time decides what their miniature projects find."""
 
 

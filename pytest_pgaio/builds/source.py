@@ -22,6 +22,8 @@ from .trees import Tree, committed_tree, working_tree
 
 LINE_TABLES = "-g1"
 """Says which lines have code, and changes none of it."""
+INSTALL_TESTS = "install-test-files"
+"""The target for regress.so and the other modules that only PostgreSQL's tests load."""
 INSTALL_LINE = (
     "apt-get install gcc meson ninja-build flex bison pkg-config perl liburing-dev "
     "(on Fedora: dnf install gcc meson ninja-build flex bison pkgconf perl liburing-devel)"
@@ -45,11 +47,12 @@ def build_tree(cache: Cache, tree: Tree, meson: Mapping[str, str]) -> Build:
     known = area / "built" / tree.id
     with cache.lock(f"compiling-{name}") as lock:
         build = cached(cache, known.read_text()) if known.exists() else None
-        if not build:
+        with_tests = f"'{INSTALL_TESTS}'" in tree.read("meson.build")
+        if not build or (with_tests and not build.has_module("regress")):
             cache.say(f"building {tree.title}")
             tree.check_out(area / "src", area / "index")
             _configure(cache, area, lock, setup_arguments(tree, meson))
-            build = _compile(cache, area, lock)
+            build = _compile(cache, area, lock, with_tests)
         known.write_text(build.info.cache_name)
     build = build.with_info(origin="source", **tree.facts)
     return replace(build, tree=tree, options_off=options_off(tree, meson))
@@ -84,12 +87,16 @@ def _configure(cache: Cache, area: Path, lock: int, arguments: Sequence[str]) ->
         last.write_text(shlex.join(command))
 
 
-def _compile(cache: Cache, area: Path, lock: int) -> Build:
+def _compile(cache: Cache, area: Path, lock: int, with_tests: bool) -> Build:
     _step(cache, area, lock, ["ninja", "-C", "build"])
     staged = area / "staged"
     shutil.rmtree(staged, ignore_errors=True)
     install = ["meson", "install", "-C", "build", "--quiet", "--no-rebuild", f"--destdir={staged}"]
     _step(cache, area, lock, install)
+    if with_tests:
+        _step(
+            cache, area, lock, ["env", f"DESTDIR={staged}", "ninja", "-C", "build", INSTALL_TESTS]
+        )
     build = keep(cache, staged / PREFIX.lstrip("/") / "bin")
     shutil.rmtree(staged)
     return build

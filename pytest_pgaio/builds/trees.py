@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -94,6 +94,15 @@ class Tree:
         text = self.repository.git(*command, "--", file).encode(errors="replace").decode()
         rows = text.partition("\n@@")[2].split("\n")[1:]
         return [row or " " for row in rows if not row.startswith("\\")]
+
+    def export(self, folder: Path, paths: Sequence[str], without: str) -> None:
+        """Write the files under `paths` in which the expression `without` finds nothing."""
+        listed = self.repository.git("ls-tree", "-r", "-z", "--name-only", self.id, "--", *paths)
+        names = (name for name in listed.split("\0")[:-1] if not re.search(without, name))
+        with self.repository.with_empty_index() as repository:
+            repository.git("read-tree", self.id)
+            files = "".join(f"{name}\0" for name in names)
+            repository.git("checkout-index", "-z", "--stdin", stdin=files, folder=folder)
 
     def check_out(self, folder: Path, index: Path) -> None:
         """Only files that differ from those in `index` are written. The caller locks both."""

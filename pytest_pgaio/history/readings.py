@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ..record.counts import Counted
-from ..record.gate import CONTROL, REFERENCE, SUBJECT, Estimate, GateRecord
+from ..record.gate import CONTROL, REFERENCE, REGRESS, SUBJECT, Estimate, GateRecord
 from ..record.gate_id import for_gate
 from ..record.measures import STORED_BOUND, Measure, Metric, measure_of
 from ..record.run_record import RunRecord
@@ -50,7 +50,8 @@ class Reading(NamedTuple):
 def readings(run: RunRecord, gate: GateRecord) -> Iterator[Reading]:
     if not gate.exact:
         yield from _timed(run, gate)
-    elif counted := gate.counted:
+    # Which statements of a test file are counted depends on the patch.
+    elif gate.kind != REGRESS and (counted := gate.counted):
         moved = measures_of(counted)
         for name, total in counted.subject.totals.items():
             if counted.subject.repeated(name):

@@ -85,6 +85,10 @@ class Clusters:
         ):
             self._workspace.give(path)
 
+    def adopt(self, build: Build, data: Dataset, folder: Path) -> None:
+        """For this run, the stopped cluster in `folder` is the data set in the build's format."""
+        self._entries[self.entry_name(build, data)] = folder
+
     def _source(self, build: Build, data: Dataset | None) -> Path:
         if not data or data.is_empty:
             return self._empty(build)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -70,6 +71,21 @@ class LocalHost(Host):
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
+    @contextmanager
+    def disposable(self, variant: Variant, *, empty: bool = False) -> Iterator[LocalServer]:
+        """Not started yet, and on a copy that nothing uses again, so it needs no clean stop."""
+        resources = self.resources
+        data = None if empty else resources.data_for(variant.workload)
+        folder = self.clusters.copy(variant.build, data, flush=False)
+        with ExitStack() as stack:
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            server = LocalServer(
+                resources.workspace, folder, replace(self.launch(variant), disk=None)
+            )
+            stack.callback(resources.logs.move_server_log, variant.gate, server.log)
+            stack.callback(server.close)
+            yield server
+
     def unavailable(self, build: Build, method: str) -> str | None:
         """Why the method is not to be had here. Only starting a server proves that it is."""
         if method != "io_uring" or "io_method" not in build.settings:
@@ -93,6 +109,7 @@ class LocalHost(Host):
             disk,
             partial(self.clusters.copy, variant.build, data, disk),
             variant.env,
+            workload.durable,
         )
 
     def release(self, gate: str) -> None:

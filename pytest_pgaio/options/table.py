@@ -29,6 +29,7 @@ class Options:
     meson: Mapping[str, str] = lines(
         "NAME=VALUE", "a build option for both sides, such as lz4=enabled", values.meson)
     bindir: Path | None = path("DIR", "bin directory of the installation under test")
+    tests: Path | None = path("DIR", "a PostgreSQL source tree whose tests serve installed builds")
     reference: str | None = value(
         "BUILD", "a bin directory, a release such as 17 or a git revision to compare with; or none",
         scope="setup")

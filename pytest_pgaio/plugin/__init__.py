@@ -73,6 +73,13 @@ def instruction_gate(request: pytest.FixtureRequest, pgaio_setup: Any) -> Instru
 
 
 @pytest.fixture
+def regress_gate(request: pytest.FixtureRequest, pgaio_setup: Any) -> InstructionGate:
+    """For the suite: counts one of PostgreSQL's own test files, statement by statement."""
+    given: InstructionGate = _session(request.config).front(request)
+    return given
+
+
+@pytest.fixture
 def pgaio_server(request: pytest.FixtureRequest, pgaio_setup: Any) -> Iterator[Server]:
     """A throwaway server with an empty database, under each I/O method and worker count."""
     with _session(request.config).throwaway(request.node, pgaio_setup) as server:

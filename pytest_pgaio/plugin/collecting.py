@@ -10,12 +10,13 @@ from ..record.gate_id import GateId, matches
 from ..record.run_record import Shard
 from ..run.context import Context
 from ..run.gates import Selection
-from ..run.kinds import INSTRUCTIONS
-from ..run.patch import changes_of_run, joins
+from ..run.kinds import INSTRUCTIONS, REGRESS
+from ..run.patch import changes_of_run, joins, usual_setup
 from ..run.task import Label
 from ..system.errors import PgaioError, unknown
 from . import selection
 from .configuration import as_usage_error, command, overridden
+from .reserve import Reserve, is_reserved, sql_test_of
 from .selection import is_gate, is_timed, name_of
 
 _PATTERN_OPTIONS = ("gate", "without", "bound", "build_bound", "stored_bound", "accept")
@@ -26,6 +27,7 @@ class Collecting:
         self.fault = fault
         """Raised during collection, it would be shown as a traceback, so it waits."""
         self.shard: Shard | None = None
+        self.reserve = Reserve(config, context)
         self._config = config
         self._context = context
         self._options = context.options
@@ -47,7 +49,10 @@ class Collecting:
         usual = mark.get("workers", ("auto",))
         workers: Any = sizes["swept_workers"] if mark.get("sweep") else usual
         try:
-            metafunc.parametrize("pgaio_setup", self._context.setups(workers), ids=str)
+            if REGRESS.fixture in metafunc.fixturenames:
+                self.reserve.parametrize(metafunc)
+            else:
+                metafunc.parametrize("pgaio_setup", self._context.setups(workers), ids=str)
         except PgaioError as error:
             self.fault = error
 
@@ -60,6 +65,7 @@ class Collecting:
         self._names.update(name_of(item) for item in ours if is_gate(item))
         left_out = {item for item in ours if not selection.in_profile(item, self._options)}
         self._outside += [i for i in ours if i in left_out and selection.kind_of(i) is INSTRUCTIONS]
+        left_out.update(self.reserve.hide(item for item in ours if item not in left_out))
         return [item for item in made if item not in left_out]
 
     @pytest.hookimpl(trylast=True)
@@ -67,8 +73,9 @@ class Collecting:
         with as_usage_error():
             if self.fault:
                 raise self.fault
-            chosen = self._chosen(items)
+            chosen = self._chosen([*items, *self.reserve.items])
             self._check_patterns(chosen)
+            chosen = self.reserve.take(chosen)
             chosen = sorted([*chosen, *self._joining(chosen)], key=selection.turn)
             gates = [item for item in chosen if is_gate(item)]
             selection.check_unique(gates)
@@ -82,7 +89,7 @@ class Collecting:
             # A second try at the same bound would break the chance of a false pass.
             for item in gates:
                 item.add_marker(pytest.mark.flaky(reruns=0), append=False)
-        if deselected := set(items) - set(chosen):
+        if deselected := set(items) - {*chosen, *self.reserve.items}:
             self._config.hook.pytest_deselected(items=list(deselected))
         items[:] = chosen
 
@@ -133,7 +140,7 @@ class Collecting:
         for pattern in options.without:
             unwanted = {item for item in chosen if matches(pattern, name_of(item))}
             chosen = [item for item in chosen if item not in unwanted]
-            if unwanted:
+            if any(not is_reserved(item) or sql_test_of(item) for item in unwanted):
                 self._left_out[pattern] = "--pgaio-without"
         chosen, lack = selection.with_a_disk(chosen, options)
         if lack:
@@ -143,7 +150,7 @@ class Collecting:
     def _joining(self, chosen: list[pytest.Item]) -> list[pytest.Item]:
         """The cells outside the profile that run changed code, unless tests were named."""
         config, context = self._config, self._context
-        methods = [s.method for item in chosen if (s := selection.setup_of(item))]
+        setups = [setup for item in chosen if (setup := selection.setup_of(item))]
         named = self._options.gate or any("::" in argument for argument in config.args)
         if named or config.option.collectonly or config.getoption("lf", False):
             return []
@@ -151,7 +158,7 @@ class Collecting:
         names = [name_of(item) for item in chosen]
         if not outside or not (changes := changes_of_run(context, config.rootpath, names)):
             return []
-        method = "worker" if "worker" in methods else methods[0]
+        method = usual_setup(setups).method
         joining = [
             item
             for item in outside
@@ -166,7 +173,8 @@ class Collecting:
         config, options = self._config, self._options
         for name in _PATTERN_OPTIONS if self._names else ():
             certain = self._whole or bool(config.getoption(f"pgaio_{name}"))
-            selection.check_patterns(getattr(options, name), self._names, certain=certain)
+            patterns = self.reserve.checkable(getattr(options, name), needed=name == "gate")
+            selection.check_patterns(patterns, self._names, certain=certain)
         # --lf drops the gates that passed, and configuration may name gates in other files.
         named = options.gate if self._whole else config.getoption("pgaio_gate")
         if named and not config.getoption("lf", False):

@@ -1,6 +1,6 @@
 """pytest's loop over tests, with gates measured ahead and each reported once it is decided."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from typing import cast
 
@@ -16,6 +16,10 @@ from .selection import is_timed
 RECORD = pytest.StashKey[GateRecord]()
 """A measured gate. Its test then only reports it."""
 
+Ahead = Mapping[pytest.Item, GateTask]
+CallUp = Callable[[Callable[[str], None]], Ahead]
+"""Gives the gates that join after the exact ones. It tells its argument how far it has got."""
+
 
 class Loop:
     def __init__(self, run: GateRun, screen: Screen, total: int) -> None:
@@ -23,15 +27,13 @@ class Loop:
         self._screen = screen
         self._total = total
 
-    def run_all(self, session: pytest.Session, ahead: Mapping[pytest.Item, GateTask]) -> None:
+    def run_all(self, session: pytest.Session, ahead: Ahead, call_up: CallUp) -> None:
         """Tests and gates that must run in place go before those of their stage that need not."""
-        left = len(session.items)
-        with closing(self._in_order(session.items, ahead)) as order:
-            for item, following in order:
-                left -= 1
+        with closing(self._in_order(session, ahead, call_up)) as order:
+            for done, (item, following) in enumerate(order, 1):
                 self._screen.clear()
                 # While the next test is not known, only the session's fixtures are kept for it.
-                unknown = cast(pytest.Item, session) if left else None
+                unknown = cast(pytest.Item, session) if done < len(session.items) else None
                 item.config.hook.pytest_runtest_protocol(item=item, nextitem=following or unknown)
                 if session.shouldfail:
                     raise session.Failed(session.shouldfail)
@@ -44,24 +46,38 @@ class Loop:
         return gate.finish()
 
     def _in_order(
-        self, items: Sequence[pytest.Item], ahead: Mapping[pytest.Item, GateTask]
+        self, session: pytest.Session, ahead: Ahead, call_up: CallUp
     ) -> Generator[tuple[pytest.Item, pytest.Item | None], None, None]:
         """Each item when it is ready to run, with the next one if that is known."""
         try:
-            for timed in (False, True):
-                if timed:
-                    self._screen.clear()
-                    self._run.explain_patch()
-                stage = [item for item in items if is_timed(item) == timed]
-                in_place = [item for item in stage if item not in ahead]
-                yield from zip(in_place, [*in_place[1:], None], strict=False)
-                gates = {ahead[item]: item for item in stage if item in ahead}
-                with closing(self._decided(list(gates), live=True)) as order:
-                    for gate in order:
-                        gates[gate].stash[RECORD] = gate.finish()
-                        yield gates[gate], None
+            timed = list(filter(is_timed, session.items))
+            untimed = [item for item in session.items if not is_timed(item)]
+            yield from self._stage(untimed, ahead)
+            if called_up := call_up(self._watch_tests):
+                session.items[:] = [*untimed, *called_up, *timed]
+                session.testscollected += len(called_up)
+                self._total += len(called_up)
+                yield from self._stage(list(called_up), called_up)
+            self._screen.clear()
+            self._run.explain_patch()
+            yield from self._stage(timed, ahead)
         finally:
             self._screen.clear()
+
+    def _stage(
+        self, items: Sequence[pytest.Item], ahead: Ahead
+    ) -> Generator[tuple[pytest.Item, pytest.Item | None], None, None]:
+        in_place = [item for item in items if item not in ahead]
+        yield from zip(in_place, [*in_place[1:], None], strict=False)
+        gates = {ahead[item]: item for item in items if item in ahead}
+        with closing(self._decided(list(gates), live=True)) as order:
+            for gate in order:
+                gates[gate].stash[RECORD] = gate.finish()
+                yield gates[gate], None
+
+    def _watch_tests(self, name: str) -> None:
+        status = f"looking for changed code in PostgreSQL's tests; at {name}"
+        self._screen.progress(len(self._run.record.gates), self._total, status, live=True)
 
     def _decided(self, tasks: list[GateTask], *, live: bool) -> Generator[GateTask, None, None]:
         run, stage = self._run, Stage(tasks, self._run.clock)

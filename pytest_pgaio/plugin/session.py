@@ -1,6 +1,6 @@
 """The hooks that run the gates. They delegate to the run, and report what it decided."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,7 +22,7 @@ from .collecting import Collecting
 from .configuration import as_usage_error, read_options
 from .ending import Ending
 from .gates import front, kind_for
-from .loop import RECORD, Loop
+from .loop import RECORD, Ahead, Loop
 from .replay import Replay
 from .screen import Screen
 from .selection import is_gate, is_timed
@@ -109,9 +109,10 @@ class Session:
         if dry or abandoned or hasattr(self.config, "workerinput"):
             return (yield)
         self._gates = [item for item in session.items if is_gate(item)]
-        self.screen.speak_for(self._gates, alone=len(self._gates) == len(session.items))
+        reserve = self.collecting.reserve.items
+        self.screen.speak_for(self._gates + reserve, alone=len(self._gates) == len(session.items))
         with as_usage_error(), stoppable():
-            if self._gates or self.collecting.shard:
+            if self._gates or reserve or self.collecting.shard:
                 self._begin()
             elif any(map(selection.setup_of, session.items)):
                 self.screen.say(f"under test: {self.context.subject.info}")
@@ -122,14 +123,10 @@ class Session:
 
     @pytest.hookimpl(specname="pytest_runtestloop", tryfirst=True)
     def pytest_run_gates_ahead(self, session: pytest.Session) -> bool | None:
-        ahead = {
-            item: self._open(item, plan)
-            for item in self._gates
-            if selection.can_run_ahead(item) and (plan := selection.plan_of(item, self.options))
-        }
-        if not ahead:
+        ahead = self._open_ahead(self._gates)
+        if not self._run or not (ahead or self.collecting.reserve.items):
             return None
-        self._loop().run_all(session, ahead)
+        self._loop().run_all(session, ahead, self._call_up)
         return True
 
     @pytest.hookimpl(wrapper=True)
@@ -179,6 +176,17 @@ class Session:
     def _loop(self) -> Loop:
         run = self._begin()
         return Loop(run, self.screen, len(self._gates) + run.unforeseen)
+
+    def _open_ahead(self, items: list[pytest.Item]) -> Ahead:
+        return {
+            item: self._open(item, plan)
+            for item in items
+            if selection.can_run_ahead(item) and (plan := selection.plan_of(item, self.options))
+        }
+
+    def _call_up(self, watch: Callable[[str], None]) -> Ahead:
+        self._gates += (items := self.collecting.reserve.called_up(self._begin(), watch))
+        return self._open_ahead(items)
 
     def _open(self, item: pytest.Item, plan: Plan) -> GateTask:
         label = self.collecting.label(item, plan.kind, exact=KINDS[plan.kind].exact)

@@ -26,6 +26,8 @@ SUBJECT, CONTROL, REFERENCE = "subject", "control", "reference"
 STORED = "stored"
 COUNTER = "counter"
 """The kind of gate that counts on an ordinary server."""
+REGRESS = "regress"
+"""The kind and the family of the gates for PostgreSQL's own tests."""
 SEARCH = "search"
 STEAL, OTHERS = "CPU steal", "CPU used by other programs"
 NOISY = 0.15
@@ -163,6 +165,17 @@ class Fault(Model):
     text: str
 
 
+class CountedStatement(Model):
+    """One statement of a test file, with its instructions on the reference and under test."""
+
+    line: int
+    text: str
+    before: Amount
+    after: Amount
+    outcome: Outcome | None
+    """None where it did not repeat."""
+
+
 class Evidence(Model):
     """All that an experiment found. It holds no verdict."""
 
@@ -174,6 +187,8 @@ class Evidence(Model):
     """Its exact counts. Of a timed gate, they only explain."""
     spared: bool = False
     """A timed gate that runs no changed code, and whose counts are the same, needs one round."""
+    statements: list[CountedStatement] = []
+    """Of a test file. `counted` is then of the worst that failed, or else the sum of all."""
     findings: list[Finding] = []
     fault: Fault | None = None
     notes: list[str] = []

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..system.errors import PgaioError
 from .build import BuildInfo
+from .gate import REGRESS
 from .patch import Patch
 from .run_record import RunRecord
 
@@ -36,7 +37,9 @@ def merge(records: Sequence[tuple[Path, RunRecord]]) -> RunRecord:
     if missing := [str(n) for n in range(1, first.shard.count + 1) if n not in shards]:
         raise PgaioError(f"shard {', '.join(missing)} of {first.shard.count} is missing")
     gates = [gate for _, record in records for gate in record.gates]
-    seen, planned = Counter(gate.name for gate in gates), Counter(first.shard.all_gates)
+    # Which of PostgreSQL's tests become gates is not known in advance.
+    seen = Counter(gate.name for gate in gates if gate.kind != REGRESS)
+    planned = Counter(first.shard.all_gates)
     if odd := (seen - planned) + (planned - seen):
         raise PgaioError(f"the shards did not run each gate once: {', '.join(odd)}")
     order = {name: place for place, name in enumerate(first.shard.all_gates)}
@@ -50,7 +53,7 @@ def merge(records: Sequence[tuple[Path, RunRecord]]) -> RunRecord:
     changes = {
         "patch": reduce(Patch.joined, patches) if patches else None,
         "shard": None,
-        "gates": sorted(gates, key=lambda gate: order[gate.name]),
+        "gates": sorted(gates, key=lambda gate: order.get(gate.name, len(order))),
         "references": list(references.values()),
         "unavailable": {key: why for part in parts for key, why in part.unavailable.items()},
         "delays": list({delay.asked: delay for part in parts for delay in part.delays}.values()),

@@ -11,6 +11,7 @@ from ..probes.base import Steps
 from ..probes.counter import Counter
 from ..record.entry import Entry
 from ..record.gate import CONTROL, REFERENCE, SUBJECT
+from ..regress.assignment import Assignment
 from ..servers.settings import Setup
 from ..workloads.base import Workload
 from .answers import Answers
@@ -58,6 +59,8 @@ class GateCase:
     """By side, those of its latest count under callgrind."""
     trying: Mapping[str, str] = field(default_factory=dict)
     """Settings for the build under test alone."""
+    assignment: Assignment | None = None
+    """Only for one of PostgreSQL's test files."""
 
     def variants(self, *, timed: bool) -> list[Variant]:
         """The subject, then the control and the reference where there are any."""

@@ -15,6 +15,8 @@ from ..record.gate import Acceptance, Evidence, Fault, GateRecord
 from ..record.gate_id import for_gate
 from ..record.patch import NewSetting
 from ..record.run_record import Shard
+from ..regress.assignment import Assignment
+from ..regress.tree import SqlTest
 from ..report import facts, render
 from ..servers.settings import Setup
 from ..system.errors import Lacking, NothingToCompare, OverLimit, Unavailable
@@ -36,6 +38,7 @@ from .plan import Plan
 from .reach import changed_code_first, traps_for
 from .recount import Recount
 from .reference import Implied
+from .regress import assignments
 from .run import Run, T
 from .scheduler import Scheduler
 from .series import count_steps
@@ -83,6 +86,7 @@ class GateRun(Run):
         self._cases: dict[str, GateCase] = {}
         self._unjudged: dict[str, str] = {}
         """Gates that are not run, with the baseline that each lacks."""
+        self._assignments: dict[str, Assignment] = {}
         self.unforeseen = 0
         """Gates that asked for their fixture while running."""
         self.changes: list[str] = []
@@ -134,6 +138,7 @@ class GateRun(Run):
             f"{lack}{RECORD_WITH}{self._selection.recording}",
             self.counter if host is self.context.hosts.local else None,
             self._coverage,
+            assignment=self._assignments.get(name),
         )
         self._cases[label.id] = case
         builds = [build for build in (case.reference, case.subject) if build]
@@ -167,6 +172,26 @@ class GateRun(Run):
             ranked = sorted(tasks, key=lambda task: self.counter.ranks.get(task.label.name, 0))
             yield from super().decided(ranked, scheduler, watch)
 
+    def assign_tests(
+        self,
+        names: Mapping[SqlTest, str],
+        named: Collection[SqlTest],
+        setup: Setup,
+        watch: Callable[[str], None],
+    ) -> list[SqlTest]:
+        """Those of PostgreSQL's tests that join the run, now that its exact gates have ended."""
+        if not (self._coverage and (reference := self._reference_for(None).build)):
+            return []
+        found, notes = assignments(
+            self.context, reference, setup, self._coverage, list(names), named, watch
+        )
+        self.record.notes += notes
+        self._assignments = {names[test]: assignment for test, assignment in found.items()}
+        self._selection = replace(
+            self._selection, names=[*self._selection.names, *self._assignments]
+        )
+        return list(found)
+
     def unmeasured(self, label: Label, fault: Fault, *, by_flag: bool = False) -> GateRecord:
         """The record of a gate whose test ended without a measurement."""
         gaps = [f"not measured: {fault.text}"] if by_flag else []
@@ -189,7 +214,8 @@ class GateRun(Run):
             return
         self._new_settings = []
         counted = {gate.id for gate in self.record.gates if gate.counted}
-        cases = {key: case for key, case in self._cases.items() if key in counted}
+        # A test file has its state only for the two builds that it was found on.
+        cases = {key: c for key, c in self._cases.items() if key in counted and not c.assignment}
         try:
             if reference := self._reference_for(None).build:
                 self._new_settings = new_settings(context, coverage.changes, reference)

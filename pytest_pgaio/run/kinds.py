@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ..record import gate
 from ..workloads.paths import CODE_PATHS
 from ..workloads.pool import PoolGrowth
 from .case import GateCase
@@ -10,11 +11,13 @@ from .exact import CounterExperiment, InstructionExperiment
 from .experiment import Experiment
 from .growth import GrowthExperiment
 from .plan import Plan
+from .statements import StatementsExperiment
 from .sustained import SustainedExperiment
 from .timed.experiment import TimedExperiment
 
 RESTART_SECONDS = 0.1
 USUAL_PAIRS = 8
+TEST_FILE_SECONDS = 25
 CALLGRIND_START_SECONDS = 4
 CALLGRIND_PATH_SECONDS = 0.6
 CALLGRIND_SLOWDOWN = 200
@@ -62,8 +65,11 @@ COUNTER = Kind("counter", "counter_gate", _counter_experiment, _counter_seconds,
 INSTRUCTIONS = Kind(
     "instructions", "instruction_gate", InstructionExperiment, _instruction_seconds, exact=True
 )
+REGRESS = Kind(
+    gate.REGRESS, "regress_gate", StatementsExperiment, lambda *_: TEST_FILE_SECONDS, exact=True
+)
 TIMED = Kind("timed", "gate", TimedExperiment, _timed_seconds)
 SUSTAINED = Kind(
     "sustained", "gate", SustainedExperiment, _sustained_seconds, compares_builds=False
 )
-KINDS = {kind.name: kind for kind in (COUNTER, INSTRUCTIONS, TIMED, SUSTAINED)}
+KINDS = {kind.name: kind for kind in (COUNTER, INSTRUCTIONS, REGRESS, TIMED, SUSTAINED)}

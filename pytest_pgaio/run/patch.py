@@ -1,12 +1,13 @@
 """What a run of gates makes of its patch: which gates join it, and which go first."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
 from ..patch.changes import Changes
 from ..record.gate_id import for_gate
+from ..servers.settings import Setup
 from ..workloads.paths import CODE_PATHS
 from .case import GateCase
 from .context import Context
@@ -34,6 +35,11 @@ def changes_of_run(context: Context, root: Path, gates: Collection[str]) -> Chan
         unreadable=changes.unreadable
         and not for_gate(dict.fromkeys(options.without, True), "instructions"),
     )
+
+
+def usual_setup(setups: Sequence[Setup]) -> Setup:
+    """For code that is the same under every method."""
+    return next((setup for setup in setups if setup.method == "worker"), setups[0])
 
 
 def joins(plan: Plan, files: Collection[str], usual_method: str) -> bool:

@@ -22,6 +22,7 @@ class Launch:
     new_cluster: Callable[[], Path] | None = field(default=None, compare=False, repr=False)
     """Makes another copy of the data as it was loaded."""
     env: Mapping[str, str] = field(default_factory=dict)
+    fsync: bool = True
 
     @property
     def is_large(self) -> bool:

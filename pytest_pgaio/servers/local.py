@@ -271,6 +271,8 @@ class LocalServer(Server):
         launch = self.launch
         wanted = configuration(launch.build, launch.setup, {**launch.settings, **self._changes})
         wanted["unix_socket_directories"] = str(self._socket)
+        if not launch.fsync:
+            wanted["fsync"] = "off"
         (self.data / "postgresql.conf").write_text(render(wanted), encoding="utf-8")
         # The cached clusters allow no replication.
         (self.data / "pg_hba.conf").write_text("local all,replication all trust\n")

@@ -57,6 +57,8 @@ class Workload:
     """Whether it starts the server anew before the work that is counted."""
     rehearsed: ClassVar[bool] = True
     """Whether a count under callgrind follows an uncounted run, which fills the caches."""
+    durable: ClassVar[bool] = True
+    """False turns `fsync` off, for a workload that is never timed."""
     unit: ClassVar[str] = "s"
     """`s`, or the unit of 1 / cost."""
     round_trips: ClassVar[int] = 1

@@ -65,8 +65,9 @@ def test_the_docs_list_every_gate_with_the_smallest_profile_that_runs_it(project
         result = project.run(*SUITE, "--io-method=all", f"--pgaio-profile={profile}", "--co", "-q")
         collected |= dict.fromkeys(re.findall(r"::test_(\w+)\[", result.text), profile)
     assert collected.items() <= listed.items()
-    # These need PostgreSQL 19, and a disk that only root can make.
-    assert listed.keys() - collected.keys() <= {"workers_grow", "latency", "recovery_latency"}
+    # These need PostgreSQL 19, a disk that only root can make, and a patch.
+    absent = {"workers_grow", "latency", "recovery_latency", "regress"}
+    assert listed.keys() - collected.keys() <= absent
 
 
 def test_every_link_in_the_docs_leads_somewhere():

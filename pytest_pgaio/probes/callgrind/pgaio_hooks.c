@@ -10,6 +10,7 @@
 typedef unsigned long Word;
 
 extern int sched_yield(void);
+extern char *getenv(const char *);
 extern long syscall(long, ...);
 extern long readlink(const char *, char *, Word);
 extern int snprintf(char *, Word, const char *, ...);
@@ -147,6 +148,18 @@ static unsigned times_seen(Word key)
 	}
 	return 1;
 }
+
+
+/* Running totals, which go to the server's log. See running.py. */
+
+APART void pgaio_hook_uncounted_totals(void)
+{
+	if (getenv("PGAIO_TOTALS"))
+		VALGRIND_MONITOR_COMMAND("status internal");
+}
+
+WRAP(SetCurrentStatementStartTimestamp, pgaio_hook_uncounted_totals(), )
+WRAP(ReadyForQuery, pgaio_hook_uncounted_totals(), )
 
 
 /* Locks. */

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from psycopg.abc import Params
 
+from ...record.counts import Counts
 from ...servers import buffers
 from ...servers.launch import Launch
 from ...servers.local import LocalServer
@@ -20,6 +21,7 @@ from ...system.workspace import Workspace
 from .aide import Aide
 from .bindings import MARK, READ, ZERO, unbound
 from .events import Recording
+from .running import statement_totals
 from .turns import ASLEEP, GONE, POLL, await_state, state
 from .valgrind import Valgrind
 
@@ -137,6 +139,21 @@ class CountedServer(LocalServer):
                 server._counted_types = ALWAYS_COUNTED
         recording.files, recording.graph = self._aide.ask("read", texts)
 
+    @contextmanager
+    def totalling(self) -> Iterator[Counts]:
+        """After the block, they are those of the one statement that a client sent within it.
+
+        Its parallel workers count too. The server needs `running.ENV`.
+        """
+        start, earlier = self.log.stat().st_size, set(self._files.iterdir())
+        yield (counts := Counts(toolchain=self.toolchain))
+        dumps = (
+            path for path in set(self._files.iterdir()) - earlier if _pid(path) not in self._types
+        )
+        with self.log.open(errors="replace") as log:
+            log.seek(start)
+            counts.totals = statement_totals(log.read(), dumps)
+
     def set_cache(self, state: str, relations: Sequence[str]) -> None:
         """A workload expects a new server. The data was just copied, so it is page-cached."""
         if self.reruns:
@@ -225,7 +242,8 @@ class CountedServer(LocalServer):
         ]
         command += [*self._valgrind.command(self._files), build.bindir / "postgres"]
         command += ["-D", self.data]
-        self.workspace.run(command, env=build.env, cwd=self.folder, owner=self.workspace.owner)
+        env = {**build.env, **self.launch.env}
+        self.workspace.run(command, env=env, cwd=self.folder, owner=self.workspace.owner)
 
     def _check_program(self) -> None:
         """The process runs valgrind, which was given the build's own postgres."""

@@ -1,0 +1,1 @@
+"""PostgreSQL's own tests as workloads."""
