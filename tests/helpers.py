@@ -3,8 +3,10 @@ import subprocess
 import sys
 import textwrap
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 from forked import run_pytest
 
@@ -12,6 +14,7 @@ from pytest_pgaio.hosts.host import Variant
 from pytest_pgaio.options.profiles import PROFILES
 from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.servers.settings import Setup
+from pytest_pgaio.system.reaper import processes_in
 
 ROOT = Path(__file__).parents[1]
 SUITE = ("--pyargs", "pytest_pgaio.suite")
@@ -107,6 +110,15 @@ def git(folder, *arguments):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     command = ["git", "-C", str(folder), *identity, *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def is_running(folder, word):
+    """Whether a run's program in this folder has the word in its command line."""
+    for process in processes_in(folder):
+        with suppress(psutil.Error):
+            if word in " ".join(process.cmdline()):
+                return True
+    return False
 
 
 def wait_until(condition, seconds=60):

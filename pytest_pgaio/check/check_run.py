@@ -71,10 +71,16 @@ class CheckRun(GateRun):
             return
         experiment, told = search.experiment, set[str]()
 
+        def keep() -> None:
+            self.record.worst_case = search.search
+            for gate in (gate for gate in search.record.gates if gate.kind == SEARCH):
+                self.add(gate)
+
         def watch() -> None:
             for found in experiment.findings:
                 if found.kind in ("crash", "rows", "loss") and not found.causes & told:
                     told.update(found.causes)
+                    keep()
                     self.context.say(f"fail: {SEARCH}: {found.case}: {found.text}")
             show(f"{experiment.doing}, after {counted(experiment.cases, 'case')}")
 
@@ -82,9 +88,7 @@ class CheckRun(GateRun):
             search.measure(watch)
             watch()
         finally:
-            record.worst_case = search.search
-            for gate in (gate for gate in search.record.gates if gate.kind == SEARCH):
-                self.add(gate)
+            keep()
 
     def _search(self) -> SearchRun:
         reference, seconds = self._reference, SEARCH_SHARE * self._limit.remaining

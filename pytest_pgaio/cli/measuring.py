@@ -112,7 +112,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help=option.help,
         )
     group = parser.add_argument_group("the result")
-    group.add_argument("--time-limit", metavar="SECONDS", help="for all the sampling")
+    group.add_argument("--time-limit", metavar="SECONDS", help="for sampling and counting")
     group.add_argument("--json", type=Path, metavar="PATH", help="write the run record")
     group.add_argument("-o", "--output", type=Path, metavar="REPORT", help="HTML, text or CSV")
 

@@ -71,15 +71,28 @@ class SearchRun(Run):
 
     def measure(self, watch: Callable[[], None]) -> None:
         """After Ctrl-C, the record holds what had been found and counted again."""
+        task = SearchTask(Label(NAME, NAME, NAME, exact=True), self._host, self.experiment)
+
+        def keep_and_watch() -> None:
+            if self.experiment.cases != self.search.cases:
+                self._take_findings()
+                self.add(task.so_far())
+                self.save()
+            watch()
+
         try:
-            self._complete(Label(NAME, NAME, NAME, exact=True), self.experiment, math.inf, watch)
+            self._complete(task, math.inf, keep_and_watch)
         finally:
-            self.search.cases = self.experiment.cases
-            self.search.found = self._named(self.experiment.findings)
+            self._take_findings()
             self.record.patch = self._coverage.patch()
         if worst := next((found for found in self.search.found if found.kind == "loss"), None):
+            self.save()
             self.experiment.doing = "timing the worst case"
             self._time(worst, watch)
+
+    def _take_findings(self) -> None:
+        self.search.cases = self.experiment.cases
+        self.search.found = self._named(self.experiment.findings)
 
     def _time(self, found: Found, watch: Callable[[], None]) -> None:
         case = self.cases[found.name]
@@ -87,21 +100,15 @@ class SearchRun(Run):
         pairs = [(SUBJECT, REFERENCE)]
         timing = PrecisionExperiment(self._host, sides, pairs, precision=PRECISION, error=ERROR)
         try:
-            label = Label(found.name, found.name, "comparison")
-            self._complete(label, timing, TIMING_SHARE * self.search.time_limit, watch)
+            task = SearchTask(Label(found.name, found.name, "comparison"), self._host, timing)
+            self._complete(task, TIMING_SHARE * self.search.time_limit, watch)
         finally:
             found.time = next((check.ratio for check in timing.evidence().checks), None)
 
-    def _complete(
-        self, label: Label, experiment: Experiment, seconds: float, watch: Callable[[], None]
-    ) -> None:
-        task = SearchTask(label, self._host, experiment)
+    def _complete(self, task: Task, seconds: float, watch: Callable[[], None]) -> None:
         try:
             for _ in self.decided([task], Scheduler(seconds, 1), watch):
                 pass
-        except KeyboardInterrupt:
-            task.fault = None  # It may have ended a program that was starting a server.
-            raise
         finally:
             self.add(task.finish())
 

@@ -19,6 +19,7 @@ from pytest_pgaio.record.run_record import read_record
 from pytest_pgaio.record.sample import Sample
 from pytest_pgaio.report.render import render
 from pytest_pgaio.run import context
+from pytest_pgaio.run.comparison import comparison_run
 from pytest_pgaio.run.comparison.grid import NamedWorkload, cells_of
 from pytest_pgaio.run.timed.trial import Limit, Trial
 from pytest_pgaio.servers.settings import Setup
@@ -36,6 +37,7 @@ SELECT pg_sleep(setting::int / 102400.0) FROM pg_settings WHERE name = 'work_mem
 @pytest.fixture
 def pgaio(tmp_path, monkeypatch, capfd, stock):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(comparison_run, "LEAST_COUNTING", 600)
     (tmp_path / "setup.sql").write_text(SETUP)
 
     def run(line, code=0, **files):
@@ -120,6 +122,19 @@ def test_a_new_measure_is_shown_with_no_edit(pgaio, monkeypatch):
     line = "compare --build 18 --setup setup.sql --sql q.sql --vary work_mem=100kB,300kB"
     shown = pgaio(f"{line} --time-limit 0.01 --no-instructions", 10, q_sql="SELECT max(i) FROM t")
     assert "toy kB 100 -> 300 (3x)" in shown.out
+
+
+def test_a_plain_difference_is_stated_and_counting_keeps_to_its_share(pgaio, monkeypatch):
+    """The query's first run under valgrind would last for longer than any test."""
+    monkeypatch.setattr(comparison_run, "LEAST_COUNTING", 3)
+    monkeypatch.setattr("pytest_pgaio.run.comparison.counts.SLOWDOWN", 0)
+    query = """SELECT pg_sleep(CASE WHEN pg_read_file('/proc/self/maps') ~ 'valgrind' THEN 9000
+        ELSE current_setting('my.seconds')::float END)"""
+    monkeypatch.setattr("pytest_pgaio.verdict.precision.PLAIN_PRODUCT", 4)
+    line = "compare --build 18 --setup setup.sql --sql q.sql --vary my.seconds=0.5,0 --timeout 9000"
+    shown = " ".join(pgaio(f"{line} --time-limit 0.01", q_sql=query).out.split())
+    assert re.search(r"[\d.,]+x faster \([\d.,]+ to [\d.,]+x in 2 rounds\)", shown)
+    assert "instructions were not counted: that needs a longer --time-limit" in shown
 
 
 def test_a_faulty_workload_is_named_and_the_others_go_on(pgaio):

@@ -4,9 +4,12 @@ import json
 import os
 import re
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from helpers import is_running, wait_until
 
 from pytest_pgaio.history.baselines import read_baselines, shipped_folder
 from pytest_pgaio.report.terminal import summary
@@ -152,3 +155,24 @@ def test_shipped_baselines_serve_only_a_run_that_they_cover(cache, recorded, tmp
     assert "shipped" in shelf(shipped).origin
     assert shelf(shipped).reference_for(None).gap
     assert shelf("revenue[worker-3]").reference_for(None) == (None, None, False)
+
+
+def test_a_run_goes_on_when_standard_output_is_full(project):
+    project.write(COUNTED)
+    command = [sys.executable, "-m", "pytest", *project.arguments("--update-baselines")]
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.stderr == "ERROR: cannot write standard output: No space left on device\n"
+    assert (done.returncode, project.record.finished) == (1, True)
+
+
+def test_a_signal_ends_a_count_that_is_under_way_and_blames_no_gate(project, scratch):
+    endless = 'Query("SELECT pg_sleep(1000) FROM t", DATA, ["t"])'
+    project.write(f"def test_endless(instruction_gate): instruction_gate({endless})")
+    with project.start(f"--pgaio-datadir={scratch}", "--update-baselines") as run:
+        try:
+            wait_until(lambda: run.poll() is not None or is_running(scratch, "callgrind"), 600)
+        finally:
+            run.terminate()
+        run.communicate(timeout=60)
+    assert (run.returncode, project.verdicts, list(scratch.iterdir())) == (2, {}, [])

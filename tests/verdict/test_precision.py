@@ -5,7 +5,7 @@ import random
 import pytest
 from helpers import ROOT
 
-from pytest_pgaio.verdict.precision import ERROR, Interval, interval
+from pytest_pgaio.verdict.precision import ERROR, Interval, interval, plain
 
 
 def noisy(rng, deviation):
@@ -66,3 +66,20 @@ def test_equal_pairs_settle():
 def test_what_an_interval_says(low, high, finding, settled):
     seen = Interval(1, low, high)
     assert (seen.finding(0.02), seen.settled(0.02)) == (finding, settled)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "seconds", "stated"),
+    [
+        ([0.005, 0.006], [0.5, 0.5], 0.5, (0.01, 0.012)),
+        ([0.005], [0.5], 0.5, None),
+        ([1, 1], [4, 4], 4, None),
+        ([2] * 5, [1] * 5, 2, (2, 2)),
+        ([9, 9, 9, 1.5], [1] * 4, 1.5, None),
+        ([0.01, 0.01], [0.001, 0.001], 0.01, None),
+    ],
+)
+def test_few_rounds_are_stated_only_if_all_their_samples_lie_far_apart(
+    ours, theirs, seconds, stated
+):
+    assert plain(ours, theirs, seconds) == (stated and pytest.approx(stated))

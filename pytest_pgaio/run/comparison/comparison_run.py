@@ -17,6 +17,12 @@ from .task import CellTask
 
 PROGRESS_SECONDS = 15
 SAVING_SECONDS = 2
+COUNTING_SHARE = 0.25
+"""Of a time limit that was given. Sampling gets what counting leaves of it."""
+LEAST_COUNTING = 15
+"""Seconds. Servers under valgrind need most of them to start."""
+USUAL_COUNTING = 90
+"""Seconds for each workload, where no limit was given."""
 
 
 class ComparisonRun(Run):
@@ -29,7 +35,7 @@ class ComparisonRun(Run):
         precision: float,
         seconds: float,
     ) -> None:
-        """`seconds` are for sampling. Building, loading data and counting come on top."""
+        """Building, loading data and each cell's first round come on top of `seconds`."""
         subject = context.subject
         super().__init__(context, command, [c.build for c in builds if c.build is not subject])
         self.builds = builds
@@ -74,7 +80,8 @@ class ComparisonRun(Run):
     ) -> None:
         """Add the cells to the record. After Ctrl-C, that holds the rounds that were whole.
 
-        With `overtime`, a cell that has no interval after `seconds` goes on until it has one.
+        With `overtime`, a cell that has no result after `seconds` goes on until it has one, and
+        counting comes on top.
         """
         host, say, precision = self.context.hosts.local, self.context.say, self.comparison.precision
         for cell in cells:
@@ -87,18 +94,27 @@ class ComparisonRun(Run):
         )
         error = ERROR / sum(len(cell.pairs) for cell in cells)
         tasks = [CellTask(cell, host, precision=precision, error=error) for cell in cells]
-        scheduler = Scheduler(seconds, len(tasks), overtime=overtime)
+        kept = COUNTING_SHARE * seconds if counts and not overtime else 0
+        scheduler = Scheduler(seconds - kept, len(tasks), overtime=overtime)
         try:
-            for task in self.decided(tasks, scheduler, lambda: self._progress(tasks, scheduler)):
-                host.release(task.label.name)
-            self._save(tasks)
+            self._sample(tasks, scheduler)
             if counts:
-                count_cells(self.counter, tasks, say, instructions=instructions)
+                began, left = time.monotonic(), seconds - scheduler.used
+                usual = USUAL_COUNTING * len({cell.info.workload for cell in cells})
+                allowed = usual if overtime else max(LEAST_COUNTING, kept, left)
+                count_cells(self.counter, tasks, say, allowed, instructions=instructions)
+                if kept and (left := left - (time.monotonic() - began)) > 0:
+                    self._sample(tasks, Scheduler(left, len(tasks)))
         finally:
             if overtime:
                 self.comparison.time_limit = max(seconds, scheduler.used)
             for task in tasks:
                 self.add(task.finish())
+
+    def _sample(self, tasks: Sequence[CellTask], scheduler: Scheduler) -> None:
+        for task in self.decided(tasks, scheduler, lambda: self._progress(tasks, scheduler)):
+            task.host.release(task.label.name)
+        self._save(tasks)
 
     def _save(self, tasks: Sequence[CellTask]) -> None:
         """A large grid is saved less often, so that this stays a small part of the time."""

@@ -1,13 +1,17 @@
 """Each variant's exact counts, to stand beside its time. A difference is counted again."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
 
-from ...probes.base import Mode
+from ...probes.base import CountResult, Mode
 from ...probes.counter import Counter
 from ...probes.warm import SLOWDOWN
 from ...record.counts import Change, Counts
+from ...system.errors import Unavailable
 from ...system.process import Say
 from ...verdict import counts as judge
 from ...verdict.recount import Repeats, counts_needed
@@ -16,13 +20,10 @@ from .grid import Pair
 from .precision import length
 from .task import COUNTED_SECONDS, CellTask
 
-MOST_SECONDS = 90
-"""For the instructions of a workload's quickest cell, by an estimate from its samples."""
-GRID_SECONDS = 30
-"""Its other cells are counted while the estimate for all stays below this."""
-CONNECTION_SECONDS = 0.7
-"""To start a backend under callgrind."""
+CONNECTION_SECONDS = 0.014
+"""To start a backend."""
 REPEATS = Repeats(2, 4)
+NO_TIME = "that needs a longer --time-limit"
 
 
 class CellCounts:
@@ -63,63 +64,80 @@ class CellCounts:
 
 
 def count_cells(
-    counter: Counter, tasks: Sequence[CellTask], say: Say, *, instructions: bool
+    counter: Counter, tasks: Sequence[CellTask], say: Say, seconds: float, *, instructions: bool
 ) -> None:
+    """What cannot be counted within `seconds` is left out with a note."""
     measured = [task for task in tasks if task.experiment and task.fitted.counted]
-    cells = [CellCounts(task, Mode.ORDINARY) for task in measured]
-    _count(counter, cells, "I/O was not counted")
-    if instructions and (quick := list(_quick_enough(measured))):
+    if instructions and measured:
+        with suppress(Unavailable):
+            counter.valgrind()  # Fetching it is no part of the time.
+    end = time.monotonic() + seconds
+    failure = "I/O was not counted"
+    quick = _quick_enough(measured, end, failure, slowdown=1)
+    _count(counter, [CellCounts(task, Mode.ORDINARY) for task in quick], end, failure)
+    failure = "instructions were not counted"
+    if instructions and (quick := _quick_enough(measured, end, failure, SLOWDOWN)):
         say("counting instructions; --no-instructions skips this")
         # A cell that writes cannot share a server, so it is counted just as it was timed.
         cells = [CellCounts(t, Mode.AS_TIMED if t.writes else Mode.CALLGRIND) for t in quick]
-        _count(counter, cells, "instructions were not counted")
+        _count(counter, cells, end, failure)
 
 
-def _count(counter: Counter, cells: Sequence[CellCounts], failure: str) -> None:
-    while cells:
-        counts = {}
-        for cell in cells:
-            with _noting_fault(cell, failure):
-                counts[cell] = [counter.submit_anew(each, cell.mode) for each in cell.variants]
-        cells = []
-        for cell, futures in counts.items():
-            with _noting_fault(cell, failure):
-                for runs, future in zip(cell.runs.values(), futures, strict=True):
-                    runs.append(future.result().counts)
-                if cell.wants_more():
-                    cells.append(cell)
-                else:
-                    cell.store()
+def _count(counter: Counter, cells: Sequence[CellCounts], end: float, failure: str) -> None:
+    """An earlier cell's next count goes before a later one's first, so that some get done."""
+    counter.ranks |= {cell.variants[0].gate: rank for rank, cell in enumerate(cells)}
+    waiting: deque[tuple[CellCounts, list[Future[CountResult]]]] = deque()
+
+    def submit(cell: CellCounts) -> list[Future[CountResult]]:
+        return [counter.submit_anew(each, cell.mode) for each in cell.variants]
+
+    for cell in cells:
+        try:
+            waiting.append((cell, submit(cell)))
+        except FAULTS as error:
+            cell.experiment.notes.append(f"{failure}: {error}")
+    while waiting:
+        cell, futures = waiting.popleft()
+        try:
+            for runs, future in zip(cell.runs.values(), futures, strict=True):
+                runs.append(future.result(max(0, end - time.monotonic())).counts)
+            if cell.wants_more():
+                waiting.appendleft((cell, submit(cell)))
+            else:
+                cell.store()
+        except FAULTS as error:
+            cause = NO_TIME if isinstance(error, TimeoutError) else error
+            cell.experiment.notes.append(f"{failure}: {cause}")
+    counter.stop()
 
 
-@contextmanager
-def _noting_fault(cell: CellCounts, failure: str) -> Iterator[None]:
-    try:
-        yield
-    except FAULTS as error:
-        cell.experiment.notes.append(f"{failure}: {error}")
+def _quick_enough(
+    tasks: Sequence[CellTask], end: float, failure: str, slowdown: float
+) -> list[CellTask]:
+    """Those that are expected to fit, with the quickest cell of each workload first."""
+    needs = {task: _seconds_to_count(task, slowdown) for task in tasks}
+    by_need = sorted(tasks, key=lambda task: needs[task])
+    firsts = {task.cell.info.workload: task for task in reversed(by_need)}.values()
+    left, fitting = end - time.monotonic(), []
+    for task in sorted(by_need, key=lambda task: task not in firsts):
+        assert task.experiment
+        if needs[task] < left:
+            left -= needs[task]
+            fitting.append(task)
+        else:
+            task.experiment.notes.append(f"{failure}: {NO_TIME}")
+    return fitting
 
 
-def _quick_enough(tasks: Sequence[CellTask]) -> Iterator[CellTask]:
-    spent: dict[str, float] = {}
-    for task in sorted(tasks, key=_seconds_to_count):
-        workload = task.cell.info.workload
-        most = GRID_SECONDS if workload in spent else MOST_SECONDS
-        spent[workload] = spent.get(workload, 0) + _seconds_to_count(task)
-        if spent[workload] <= most:
-            yield task
-        elif task.experiment:
-            task.experiment.notes.append("instructions were not counted, which would take too long")
-
-
-def _seconds_to_count(task: CellTask) -> float:
+def _seconds_to_count(task: CellTask, slowdown: float) -> float:
+    """By its samples, and counted twice."""
     assert task.experiment
-    seconds = 0.0
+    seconds = []
     for side in task.experiment.sides.values():
         if task.fitted.counted is task.fitted.timed:
             one_run = min(map(length, side.samples))
         else:  # It is a single run of a query, or a few transactions of a script.
             one_run = max(COUNTED_SECONDS, min(sample.cost for sample in side.samples))
         connections = getattr(task.fitted.counted, "clients", 0)
-        seconds += SLOWDOWN * one_run + CONNECTION_SECONDS * connections
-    return seconds / min(2, len(os.sched_getaffinity(0)))
+        seconds.append(slowdown * (one_run + CONNECTION_SECONDS * connections))
+    return 2 * max(*seconds, sum(seconds) / len(os.sched_getaffinity(0)))
