@@ -23,7 +23,10 @@ def script(run: RunRecord) -> str:
     search = run.search or run.worst_case
     if found := next((found for found in (search.found if search else ()) if found.fails), None):
         return found.script
-    said = [f"{gate.name}: {gate.recipe.text}" for gate in gates if gate.recipe]
+    said = [
+        f"{gate.name}: {facts.first_line(gate.message)}. {gate.recipe.text if gate.recipe else ''}"
+        for gate in gates
+    ]
     return _comment(verdict.verdict_line(run), "No failure can be repeated with psql alone.", *said)
 
 

@@ -89,7 +89,7 @@ def test_a_failure_that_is_no_sql_is_told_in_words(red):
     red.gates[2].recipe = recipe_of(PgbenchLoad(scale=3))
     assert "Crash recovery of updates to 600 pages" in words(red)
     script = render(red, "sql")
-    assert "pgbench -i -s 3" in script
+    assert "pgbench -i -s 3" in " ".join(script.replace("--", "").split())
     assert all(line.startswith("--") for line in script.splitlines())
 
 
