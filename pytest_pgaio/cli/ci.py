@@ -6,14 +6,15 @@ import shlex
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from ..builds.checkout import Checkout
-from ..builds.source import compile_tree
+from ..builds.sides import Source
 from ..history import baselines as store
-from ..options.values import positive
+from ..options.values import meson, positive
 from ..record.build import BuildInfo
 from ..record.run_record import read_record
 from ..report import annotations, markdown
@@ -67,15 +68,16 @@ def run(given: argparse.Namespace) -> int:
             if given.base == "none":
                 raise PgaioError("--search needs a base to compare with, and --base is none")
         checkout = Checkout.at(given.source.absolute())
+        source = partial(Source, path=checkout.path, meson=_meson_in(extra))
         base = given.base
         if base != "none":
             base = fetch_merge_base(checkout, given.upstream, base)
             patch = checkout.git("diff-tree", "-r", base, "HEAD", "--", ":!.github")
             if given.warm_cache and not patch:
-                return _warm_cache(checkout, base)
+                return _warm_cache(source, base)
             if base == checkout.commit("HEAD"):
                 raise PgaioError("this commit is its own merge base, so there is no patch to judge")
-        _compile(checkout, [None] if base == "none" else [base, None])
+        _compile(source, [None] if base == "none" else [base, None])
         with _publishing(record):
             code, errors = _run_in(output, _gating(given, checkout, base, extra))
         if not record.exists():
@@ -85,7 +87,7 @@ def run(given: argparse.Namespace) -> int:
         print(annotations.annotation("error", "pytest-pgaio", str(error)), end="")
         return 1
     searches = given.search and given.shard.partition("/")[0] in ("", "1")
-    if searches and _search(checkout, base, given.search, output):
+    if searches and _search(checkout, base, given.search, output, _meson_in(extra)):
         return 1
     return code
 
@@ -122,13 +124,16 @@ def _run_in(folder: Path, command: list[str]) -> tuple[int, str]:
         return process.wait(), errors
 
 
-def _search(checkout: Checkout, base: str, seconds: str, output: Path) -> int:
+def _search(
+    checkout: Checkout, base: str, seconds: str, output: Path, built_with: Mapping[str, str]
+) -> int:
     record = output / "search.json"
     record.unlink(missing_ok=True)
     options = {"source": checkout.path, "build": base, "time-limit": seconds, "json": record}
     options |= {"output": output / "search.html", "save": output / "found"}
     # Its report holds the server's words, which must not start a line of the job's log.
     command = _pgaio("search", options)
+    command += [f"--meson={name}={value}" for name, value in built_with.items()]
     with (
         _publishing(record),
         started(command, ENDING_SECONDS, cwd=output, stdout=subprocess.DEVNULL) as process,
@@ -172,19 +177,26 @@ def fetch_merge_base(checkout: Checkout, upstream: str, base: str) -> str:
         raise PgaioError(f"this commit shares no history with {where}") from None
 
 
-def _compile(checkout: Checkout, revisions: list[str | None]) -> BuildInfo:
+def _meson_in(words: list[str]) -> dict[str, str]:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--pgaio-meson", action="append", default=[])
+    return meson(parser.parse_known_args(words)[0].pgaio_meson)
+
+
+def _compile(source_in: Callable[[Cache], Source], revisions: list[str | None]) -> BuildInfo:
     """Build ahead of the gates, to tell the action whether the cache has gained enough."""
     with closing(Cache(say)) as cache, machine_lock(say):
         began = time.monotonic()
-        builds = [compile_tree(cache, checkout, revision) for revision in revisions]
+        source = source_in(cache)
+        builds = [source.build(source.revision(at) if at else source.patched) for at in revisions]
         if time.monotonic() - began >= WORTH_SAVING:
             _set_output("worth-saving")
         cache.prune(cache.limit, store.named_builds(cache))
     return builds[-1].info
 
 
-def _warm_cache(checkout: Checkout, base: str) -> int:
-    build = _compile(checkout, [base])
+def _warm_cache(source_in: Callable[[Cache], Source], base: str) -> int:
+    build = _compile(source_in, [base])
     news = f"No patch to judge. Built {build} for the cache, which new branches start from."
     say(news)
     add_to_job_summary(f"{markdown.escape(news)}\n")

@@ -76,10 +76,13 @@ def new_settings(patch: Patch) -> list[str]:
 
 
 def _tried(setting: NewSetting, trial: Trial, unit: str) -> str:
+    unit = unit.removesuffix("s") if trial.more_ran == 1 else unit
     moves = [(gate, change) for gate, changes in trial.changes.items() for change in changes]
     gates = "1 gate" if trial.gates == 1 else f"{trial.gates} gates"
-    parts = [f"{trial.more_ran:,} more changed {unit} ran in {gates}"] if trial.gates else []
-    parts += [_largest(moves) or "no count moved"] if trial.gates else []
+    parts = []
+    if trial.gates:
+        parts.append(f"{trial.more_ran:,} more changed {unit} ran in {gates}")
+        parts.append(f"against the reference, {_largest(moves) or 'no count moved'}")
     if trial.fault:
         parts.append(f"an error: {trial.fault.splitlines()[0]}")
     return f"with {setting.name}={trial.value}, not judged: {'; '.join(parts)}"

@@ -193,6 +193,7 @@ def ran(changes, *recording):
 BOTH = ("total ^= 1;", "/* Why. */\n    total ^= 5;"), ("total *= block;", "total *= block + 7;")
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_changed_lines_with_code_are_held_against_those_that_ran(patched):
     made = patched(*BOTH, ("             block);", "             block + 1);"))
     patch = ran(made.lines, *made.count(made.new))
