@@ -215,7 +215,7 @@ class GateRun(Run):
         self._new_settings = []
         counted = {gate.id for gate in self.record.gates if gate.counted}
         # A test file has its state only for the two builds that it was found on.
-        cases = {key: c for key, c in self._cases.items() if key in counted and not c.assignment}
+        cases = {key: c for key, c in self._cases.items() if key in counted}
         try:
             if reference := self._reference_for(None).build:
                 self._new_settings = new_settings(context, coverage.changes, reference)

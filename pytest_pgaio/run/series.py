@@ -32,7 +32,7 @@ def count_steps(
         changes = find_changes(context.cache, after, before)
         if not changes.same_code:
             context.say(f"counting what moved again, at patch {number} of {len(titles)}")
-            at_step = partial(replace, subject=after, reference=before, coverage=Coverage(changes))
+            at_step = partial(_at_step, after, before, Coverage(changes))
             counted = recount({key: at_step(cases[key]) for key in movers}, f"patch-{number}")
             for gate, again in zip(movers.values(), counted.values(), strict=True):
                 measures = {change.measure for change in moved(gate)}
@@ -47,6 +47,13 @@ def count_steps(
     for gate in (gate for gate in movers.values() if not gate.steps):
         gate.notes.append("no single patch of the series moved it by much")
     return notes
+
+
+def _at_step(after: Build, before: Build, coverage: Coverage, case: GateCase) -> GateCase:
+    """Of PostgreSQL's tests, the statements that run this patch's own code are counted."""
+    lines = coverage.changes.places
+    assignment = case.assignment and replace(case.assignment, lines=lines)
+    return replace(case, subject=after, reference=before, coverage=coverage, assignment=assignment)
 
 
 def _builds(source: Source, steps: Sequence[Tree], notes: list[str]) -> Iterator[tuple[int, Build]]:
