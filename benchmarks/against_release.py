@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
@@ -52,6 +53,24 @@ JOBS = {
 }
 
 
+class DiskWatch(threading.Thread):
+    """The most that a file system holds beyond what it held at the start."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(daemon=True)
+        self._folder, self._ended = folder, threading.Event()
+        self._used = [shutil.disk_usage(folder).used]
+        self.start()
+
+    def run(self) -> None:
+        while not self._ended.wait(0.5):
+            self._used.append(shutil.disk_usage(self._folder).used)
+
+    def stop(self) -> float:
+        self._ended.set()
+        return (max(self._used) - self._used[0]) / 2**20
+
+
 def measure(job: Job, checkout: Path, folder: Path, log: Path) -> dict[str, float]:
     """A search's `seconds` are those of one case. A run that builds or loads data is repeated."""
     with closing(Cache(print)) as cache:
@@ -60,12 +79,14 @@ def measure(job: Job, checkout: Path, folder: Path, log: Path) -> dict[str, floa
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     figures, lines, started = {}, [], time.monotonic()
     command = [sys.executable, *job.arguments]
+    disk = DiskWatch(folder)
     with subprocess.Popen(command, cwd=folder, env=environment, **streams) as process:
         for line in process.stdout:
             lines.append(f"{time.monotonic() - started:5.0f} {line}")
             if line.startswith("pgaio: fail:"):
                 figures.setdefault("first failure", time.monotonic() - started)
     figures |= {"seconds": time.monotonic() - started, "exit code": process.returncode}
+    figures["peak MB"] = disk.stop()
     log.write_text("".join(lines))
     shutil.copy(folder / "run.json", log.with_suffix(".run.json"))
     if any("generating the data" in line or "building " in line for line in lines):

@@ -16,7 +16,7 @@ from ..workloads.dataset import Dataset
 from .clusters import Clusters
 from .host import Variant
 
-MOST_SPARES = 8
+MOST_SPARES = 6
 
 
 class Copies:

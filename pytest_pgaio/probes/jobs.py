@@ -68,6 +68,7 @@ class Jobs:
                     server.abort()
                 self._changed.wait(0.1 if self._running else 0)
             idle, self._idle = self._idle, []
+            self._unstartable.clear()
         for _, server in idle:
             server.close()
 

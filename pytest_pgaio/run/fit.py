@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import psutil
 
 from ..builds.build import Build
+from ..hosts.copies import MOST_SPARES
 from ..hosts.hosts import Hosts
 from ..hosts.local_host import SMALL_MB
+from ..probes.jobs import MOST_IDLE, at_once
 from ..servers.settings import megabytes as size_of
 from ..system.errors import PgaioError
 from ..workloads.base import Workload
@@ -35,10 +37,11 @@ def check_fit(hosts: Hosts, plans: Sequence[Plan], reference: Build | None) -> s
         for build in formats.values()
         if not (hosts.cache.folder("datasets") / clusters.entry_name(build, dataset)).exists()
     )
-    # Copies stay for the run. A round's small servers run side by side, each on a copy of its own.
-    pools = {(w.dataset().key, type(w) if w.writes else None): w for w in workloads}
-    sizes = [data[w.dataset().key] + w.scratch_megabytes() for w in pools.values()]
-    copied = sum(size * (3 if size <= SMALL_MB else len(formats)) for size in sizes)
+    exact = [plan for plan in plans if KINDS[plan.kind].exact]
+    timed = [plan.workload for plan in plans if not KINDS[plan.kind].exact]
+    copied = max(
+        _while_counting(exact, 2 if reference else 1), _while_timing(timed, bool(reference))
+    )
     needs: dict[int, int] = {}
     for path, megabytes in ((hosts.workspace.path.parent, copied), (hosts.cache.root, cached)):
         needs[path.stat().st_dev] = need = needs.get(path.stat().st_dev, 0) + megabytes
@@ -48,6 +51,23 @@ def check_fit(hosts: Hosts, plans: Sequence[Plan], reference: Build | None) -> s
                 "--pgaio-datadir and PGAIO_CACHE a larger disk, or lower a --pgaio-size"
             )
     return f"estimate: {length} and {cached + copied:,} MB of disk"
+
+
+def _while_counting(plans: Sequence[Plan], builds: int) -> int:
+    """Each kind of server has a copy, and only so many copies are kept."""
+    kinds = {(p.workload.dataset().key, p.kind, p.setup): _copy_mb(p.workload) for p in plans}
+    sizes = sorted([*kinds.values()] * builds, reverse=True)
+    return sum(sizes[: at_once() + MOST_IDLE + MOST_SPARES])
+
+
+def _while_timing(workloads: Sequence[Workload], reference: bool) -> int:
+    """Copies stay to the end. A round's small servers run side by side, each on one of its own."""
+    pools = {(w.dataset().key, type(w) if w.writes else None): _copy_mb(w) for w in workloads}
+    return sum(size * (1 + reference + (size <= SMALL_MB)) for size in pools.values())
+
+
+def _copy_mb(workload: Workload) -> int:
+    return workload.dataset().megabytes + CLUSTER_MB + workload.scratch_megabytes()
 
 
 def _check_memory(hosts: Hosts, workloads: Sequence[Workload]) -> None:

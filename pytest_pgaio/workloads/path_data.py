@@ -31,6 +31,8 @@ _FOR_READ_PATHS = (
     f" CREATE TABLE changed {ONE_ROW_A_PAGE};"
     " INSERT INTO changed SELECT i, i, '' FROM generate_series(1, 400) i;"
     " CREATE TABLE copied (a int, b int) WITH (fillfactor = 10);"
+    " DO $$ BEGIN EXECUTE format('COPY (SELECT a, b FROM narrow LIMIT 20000) TO %L',"
+    " current_setting('data_directory') || '/rows.tsv'); END $$;"
     " CREATE TABLE accounts (aid int PRIMARY KEY, abalance int, filler char(84));"
     " INSERT INTO accounts SELECT i, 0, '' FROM generate_series(1, 2000) i;"
     " CREATE TABLE tellers (tid int PRIMARY KEY, tbalance int);"

@@ -135,11 +135,7 @@ PATHS: dict[str, Statement] = {
     # Enough rows to outweigh the first batch, whose cost moves with addresses in a hash table.
     "copy": Writing(
         "COPY copied FROM 'rows.tsv'",
-        before=(
-            "TRUNCATE copied",
-            "DO $$ BEGIN EXECUTE format('COPY (SELECT a, b FROM narrow LIMIT 20000) TO %L',"
-            " current_setting('data_directory') || '/rows.tsv'); END $$",
-        ),
+        before=("TRUNCATE copied",),
     ),
     # The first transaction after a checkpoint also logs whole pages.
     "tpcb": Writing(

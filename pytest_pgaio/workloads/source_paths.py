@@ -105,7 +105,7 @@ PATHS: dict[str, Statement] = {
     ),
     "copy-to": Writing(
         "DO $$ BEGIN EXECUTE format('COPY points (a, b) TO %L',"
-        " current_setting('data_directory') || '/rows.tsv'); END $$",
+        " current_setting('data_directory') || '/copied.tsv'); END $$",
         sources=("src/backend/commands/copyto.c",),
     ),
     "sort-on-disk": Statement(
