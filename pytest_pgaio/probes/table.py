@@ -7,12 +7,12 @@ from .callgrind.hooked import FileWrites, Locks, Prefetches
 from .exits import ShortLivedMemory
 from .memory import Memory
 from .sizes import Sizes, TemporaryFiles
-from .totals import Reads, Wal, Writes
+from .totals import Reads, WalRecords, Writes
 
 PROBES: list[Probe] = [
     Reads(),
     Writes(),
-    Wal(),
+    WalRecords(),
     TemporaryFiles(),
     Sizes(),
     TakenBuffers(),

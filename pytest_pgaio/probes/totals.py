@@ -28,18 +28,20 @@ class Writes(_RunningTotals):
     """Also the checkpointer's, since no checkpoint comes by the clock."""
 
     name = "writes"
-    measures = (Metric.WRITES, Metric.EXTENDS)
+    measures = (Metric.WRITES, Metric.EXTENDS, Metric.WAL_BYTES)
     warm = False
     query = (
-        "SELECT sum(writes), sum(extends) FROM pg_stat_io"
+        "SELECT sum(writes), sum(extends), pg_current_wal_insert_lsn() - '0/0' FROM pg_stat_io"
         " WHERE object IN ('relation', 'temp relation')"
     )
 
 
-class Wal(_RunningTotals):
-    name = "WAL"
-    measures = (Metric.WAL_BYTES, Metric.WAL_RECORDS)
-    query = "SELECT pg_current_wal_insert_lsn() - '0/0', wal_records FROM pg_stat_get_wal()"
+class WalRecords(_RunningTotals):
+    """On a warm server the WAL's bytes would depend on which pages were already logged whole."""
+
+    name = "WAL records"
+    measures = (Metric.WAL_RECORDS,)
+    query = "SELECT wal_records FROM pg_stat_get_wal()"
 
 
 class Reads(_RunningTotals):

@@ -167,7 +167,7 @@ _ROWS = (
     Measure(
         Metric.WAL_BYTES, "More WAL is written", 0.02, 2 * 8192, unit="bytes", shows_work=False
     ),
-    Measure(Metric.WAL_RECORDS, "More is logged", 0.02, 16, noise=0.5, shows_work=False),
+    Measure(Metric.WAL_RECORDS, "More is logged", 0.02, 32, noise=0.5, shows_work=False),
     _size(Metric.SIZE_ON_DISK, "Tables and indexes take more space, as when it is not reused"),
     _size(Metric.TEMPORARY_BYTES, "More is spilled to disk"),
     Measure(
