@@ -57,10 +57,12 @@ class Drawing:
     def batch(self, size: int, servers: Sequence[ServerKind]) -> list[Case]:
         """Half are the best cases so far with some choices drawn anew, and half are new.
 
-        Of the new ones, every other one is aimed at changed code that has not yet run.
+        Of the new ones, every other one is aimed at changed code that has not yet run. The first
+        batch also has the untidiest cases.
         """
         drawn = self._draw(size * DRAWN_FOR_EACH, servers)
-        parents, cases = self._parents(), []
+        parents, cases = self._parents(), [] if self._drawn else _opening(servers[0])
+        self._drawn.update(cases)
         for number in range(size):
             candidates = drawn[number::size]
             if parents and number % 2:
@@ -135,6 +137,12 @@ class Drawing:
 
         collect()
         return cases
+
+
+def _opening(server: ServerKind) -> list[Case]:
+    """Few draws have every kind of untidiness at once. Shrinking shows which of them matters."""
+    untidy = Case(order="skewed", nulls=50, keys=3, method=server[0], small_buffers=server[1])
+    return [replace(untidy, statement=name).valid() for name in (*BY_KEYS, "merge join")]
 
 
 def _pairs_in(case: Case) -> set[Hashable]:

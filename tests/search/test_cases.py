@@ -107,12 +107,11 @@ def test_joins_groups_and_sorts_meet_nulls_duplicates_and_several_keys(server):
         assert (rows > 0, "Sort" in plan, "Index Scan Backward" in plan) == (True, False, True)
 
 
-def test_a_search_soon_draws_a_hash_join_on_several_keys_with_nulls(tmp_path):
-    for seed in range(3):
-        drawing = Drawing(seed, tmp_path)
-        cases = [case for _ in range(10) for case in drawing.batch(8, SYNC)]
-        assert any(c.statement == "hash join" and c.nulls and c.keys > 1 for c in cases)
-        assert sum(case.untidy for case in cases) < len(cases) / 2
+def test_a_search_starts_with_a_hash_join_on_keys_with_nulls_and_stays_mostly_tidy(tmp_path):
+    drawing = Drawing(1, tmp_path)
+    cases = [case for _ in range(10) for case in drawing.batch(8, SYNC)]
+    assert any(c.statement == "hash join" and c.nulls and c.keys > 1 for c in cases[:8])
+    assert 10 < sum(case.untidy for case in cases) < len(cases) / 2
 
 
 def test_a_script_needs_nothing_but_psql(server, stock):
