@@ -16,6 +16,7 @@ from plants import Plant, before, clone_revision, copy_as_repository, git, plant
 from pytest_pgaio.cli.common import suite_command
 from pytest_pgaio.record.run_record import RunRecord, read_record
 
+NESTED_PATH = "JsonTableResetRowPattern(planstate, parent->current.value);"
 CHANGES = {
     # Two harmless edits.
     "executor": before(
@@ -30,10 +31,10 @@ CHANGES = {
         '\tif (outerrel == innerrel)\n\t\telog(ERROR, "cannot join a relation to itself");',
         0,
     ),
-    "json-path-twice": before(
+    "json-path-again": Plant(
         "utils/adt/jsonpath_exec.c",
-        "\t\t\tJsonTableResetRowPattern(planstate, parent->current.value);",
-        "\t\t\tfor (int i = 0; i < 2; i++)",
+        f"\t\t\t{NESTED_PATH}",
+        f"\t\t\tfor (int i = 0; i < 4; i++) {NESTED_PATH}",
         1,
         "sqljson_jsontable",
         r"jsonpath_exec\.c:\d+",
