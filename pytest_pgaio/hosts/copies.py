@@ -28,7 +28,7 @@ class Copies:
         self._lock = threading.Lock()
 
     @contextmanager
-    def spare(self, build: Build, data: Dataset) -> Iterator[Path]:
+    def spare(self, build: Build, data: Dataset, *, keep: bool) -> Iterator[Path]:
         """The data as it was loaded, on the plain disk, for a run that is not timed."""
         name = self._clusters.entry_name(build, data)
         with self._lock:
@@ -41,9 +41,12 @@ class Copies:
         try:
             yield folder
         finally:
-            with self._lock:
-                self._spares.append((name, folder))
-            self.release_spares(MOST_SPARES)
+            if keep:
+                with self._lock:
+                    self._spares.append((name, folder))
+                self.release_spares(MOST_SPARES)
+            else:
+                shutil.rmtree(folder, ignore_errors=True)
 
     def release_spares(self, kept: int = 0) -> None:
         with self._lock:

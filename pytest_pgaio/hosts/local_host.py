@@ -117,7 +117,13 @@ class LocalHost(Host):
 
     def spare_copy(self, variant: Variant) -> AbstractContextManager[Path]:
         """Its data as it was loaded. Whatever is done to it is undone for the next use."""
-        return self._copies.spare(variant.build, self.resources.data_for(variant.workload))
+        data = self.resources.data_for(variant.workload)
+        return self._copies.spare(variant.build, data, keep=self.has_little_data(variant))
+
+    def has_little_data(self, variant: Variant) -> bool:
+        data = self.resources.data_for(variant.workload)
+        largest = self.clusters.megabytes(variant.build, data), variant.workload.scratch_megabytes()
+        return max(largest) <= SMALL_MB
 
     def release_spares(self) -> None:
         self._copies.release_spares()
@@ -132,15 +138,14 @@ class LocalHost(Host):
 
     def is_small(self, variant: Variant) -> bool:
         settings, workload = {**COMMON, **self.launch(variant).settings}, variant.workload
-        data, connections = self.resources.data_for(workload), int(settings["max_connections"])
+        connections = int(settings["max_connections"])
         return (
             self.resources.disk.spec.memory_mb is None
             and workload.seconds() < 5
             and megabytes(settings["shared_buffers"]) <= SMALL_MB
             # io_uring's rings, one for each connection, share a limit on locked memory.
             and (variant.setup.method != "io_uring" or connections < 100)
-            and workload.scratch_megabytes() <= SMALL_MB
-            and self.clusters.megabytes(variant.build, data) <= SMALL_MB
+            and self.has_little_data(variant)
         )
 
     def _sample_together(self, variants: Sequence[Variant]) -> list[Taken]:

@@ -89,6 +89,8 @@ class Session:
             raise Unavailable("pgaio_server gives only servers of our own")
         context = self.context
         context.require(setup)
+        if self._run:
+            self._run.counter.stop()  # Its idle servers hold locked memory.
         settings = context.hosts.resources.settings_for(context.subject)
         settings |= selection.marked(item).get("settings", {})
         with context.hosts.local.throwaway(context.subject, setup, settings) as server:

@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any, ClassVar
 
 from ..record.counts import Counts
+from ..record.measures import measure_of
 from ..record.sample import Sample
 from ..servers.base import Server
 from ..system.cache import Cache
@@ -86,7 +87,8 @@ def noting_gap(measures: Sequence[str], gaps: list[str]) -> Iterator[None]:
     try:
         yield
     except Unavailable as cause:
-        gaps.append(f"not counted: {', '.join(measures)}; {cause}")
+        if any(measure_of(name).judged for name in measures):
+            gaps.append(f"not counted: {', '.join(measures)}; {cause}")
 
 
 def _since(before: Any, after: float | Mapping[str, int]) -> float | Mapping[str, int]:

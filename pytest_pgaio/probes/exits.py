@@ -1,6 +1,7 @@
 """The private memory of processes that end with their work, as each notes it on its way out."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -30,7 +31,7 @@ class ShortLivedMemory(Probe):
     warm = False
 
     def suits(self, workload: Workload) -> bool:
-        return workload.with_more_work() is not None
+        return workload.with_more_work() is not None and sys.platform == "linux"
 
     @contextmanager
     def serving(self, cache: Cache) -> Iterator[Mapping[str, str]]:

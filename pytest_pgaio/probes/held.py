@@ -22,6 +22,7 @@ class HeldServer(ABC, Generic[S]):
         self._host = host
         self._stack = ExitStack()
         self._server: S | None = None
+        self.started = False
         self._sound = False
         """Whether all that it was last used for went well."""
 
@@ -35,6 +36,7 @@ class HeldServer(ABC, Generic[S]):
             self._stack.callback(server.close)
             with self.watched():
                 server.start()
+            self.started = True
             self._host.default_settings |= server.default_settings
         return self._server
 
@@ -52,6 +54,11 @@ class HeldServer(ABC, Generic[S]):
     def can_count(self, workload: Workload) -> bool:
         """Whether its count here would be the same as on a new server."""
         return self._sound
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it may stay, with its copy of the data, when no count waits for it."""
+        return self._host.has_little_data(self.variant)
 
     def abort(self) -> None:
         """From another thread: make the count that is under way fail at once."""

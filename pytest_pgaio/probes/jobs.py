@@ -122,7 +122,7 @@ class Jobs:
         except BaseException as error:
             outcome.set_exception(error)
         with self._changed:
-            again = self._learn(job, outcome.exception())
+            again = self._learn(job, server, outcome.exception())
             kept = server and job.key and self._is_of_use(job, server)
         try:
             if server and not kept:
@@ -130,7 +130,9 @@ class Jobs:
         finally:
             self._finish(job, server if kept else None, None if again else outcome)
 
-    def _learn(self, job: Job[Any], error: BaseException | None) -> bool:
+    def _learn(
+        self, job: Job[Any], server: HeldServer[Any] | None, error: BaseException | None
+    ) -> bool:
         """Returns whether the job is to be tried again, with fewer servers beside it."""
         if error and NO_LOCKED_MEMORY in str(error):
             others = [other.variant for other in self._running if other is not job]
@@ -140,12 +142,14 @@ class Jobs:
             if rings or self._most_rings > 1:
                 self._most_rings = max(1, min(self._most_rings - 1, rings))
                 return True
-        if isinstance(error, BuildFault) and job.key:
+        if isinstance(error, BuildFault) and job.key and server and not server.started:
             self._unstartable[job.key] = error
         return False
 
     def _is_of_use(self, job: Job[Any], server: HeldServer[Any]) -> bool:
-        next_ones = [job, *(other for other in self._waiting if other.key == job.key)]
+        next_ones = [other for other in self._waiting if other.key == job.key]
+        if server.started and server.is_small:
+            next_ones.append(job)
         return any(server.can_count(other.variant.workload) for other in next_ones)
 
     def _finish(self, job: Job[T], idle: HeldServer[Any] | None, outcome: Future[T] | None) -> None:

@@ -16,7 +16,7 @@ from ..servers.base import Server
 from ..servers.local import LocalServer
 from ..workloads.base import Workload
 from ..workloads.query import Reader
-from .base import CountResult, Figures, Probing, add_figures
+from .base import CountResult, Figures, Probing, add_figures, noting_gap
 from .held import HeldServer
 from .table import PROBES
 from .totals import QUIET
@@ -60,8 +60,11 @@ def observe(host: Host, variant: Variant, shared: SharedServer | None = None) ->
     quiet = QUIET if variant.workload.writes or variant.workload.may_write else {}
     with ExitStack() as stack:
         env, defaults = dict(variant.env), {**quiet, **variant.defaults}
-        for probe in probing.probes:
-            env |= stack.enter_context(probe.serving(host.resources.cache))
+        suiting, probing.probes = probing.probes, []
+        for probe in suiting:
+            with noting_gap(probe.measures, probing.gaps):
+                env |= stack.enter_context(probe.serving(host.resources.cache))
+                probing.probes.append(probe)
         probed = replace(variant, defaults=defaults, timed=False, probe=run, env=env)
         ((sample, settings, _),) = (shared or host).sample([probed])
     figures, counts = {**probing.figures, **_reported(sample)}, Counts()

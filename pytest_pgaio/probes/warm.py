@@ -49,6 +49,8 @@ class WarmServer(HeldServer[CountedServer]):
         super().__init__(host, variant)
         self._valgrind, self._as_timed = valgrind, as_timed
         self._last: Workload | None = None
+        self._answer: str | None = None
+        """That of its rehearsal, which is checked as a timed run's is."""
 
     def can_count(self, workload: Workload) -> bool:
         return self._sound and self._last is not None and workload.can_follow(self._last)
@@ -56,10 +58,11 @@ class WarmServer(HeldServer[CountedServer]):
     def count(self, workload: Workload) -> CountResult:
         """Raises PgaioError for this workload. If the server lives, others can still be counted."""
         server = self.server
+        steps = Steps()
+        server.transcript = steps.preparing
         with self.watched():
-            steps = Steps()
-            server.transcript = steps.preparing
-            answer = self._rehearse(workload)
+            self._rehearse(workload)
+        with self.watched():
             self._reset(workload)
             plan = "" if isinstance(workload, Statement) else workload.plan(server)
             probing = Probing([p for p in PROBES if p.warm and not workload.restarts], workload)
@@ -76,7 +79,7 @@ class WarmServer(HeldServer[CountedServer]):
                 result.sample, result.answer = outcome, outcome.answer
             elif isinstance(workload, Reader):
                 result.answer = workload.answer(outcome)
-            result.answer = answer or result.answer
+            result.answer = self._answer or result.answer
             result.left = workload.left(server)
         add_figures(result.counts, probing.figures)
         result.gaps += probing.gaps
@@ -108,9 +111,11 @@ class WarmServer(HeldServer[CountedServer]):
         server.counted = not self.variant.workload.restarts
         return server
 
-    def _rehearse(self, workload: Workload) -> str | None:
+    def _rehearse(self, workload: Workload) -> None:
         """An uncounted run fills the caches of catalogs and files, whatever ran before it."""
         server = self.server
+        if workload != self._last:
+            self._answer = None
         if isinstance(workload, Statement):
             history.forget_others(server, workload, self._last)
             self._reset(workload)
@@ -118,8 +123,7 @@ class WarmServer(HeldServer[CountedServer]):
         elif workload.rehearsed and workload != self._last and not self._as_timed:
             self._reset(workload)
             with server.in_turns():
-                return workload.run(server).answer
-        return None
+                self._answer = workload.run(server).answer
 
     def _reset(self, workload: Workload) -> None:
         server = self.server

@@ -83,7 +83,8 @@ class Workload:
 
     def can_follow(self, earlier: "Workload") -> bool:
         """Whether a server that has run `earlier` will do for a count of this."""
-        return earlier == self or not earlier.writes
+        only_read = earlier.is_ours and not (earlier.writes or earlier.may_write)
+        return earlier == self or (self.is_ours and only_read)
 
     def code_paths(self) -> tuple[str, ...]:
         """The names in CODE_PATHS that run the same server code. Empty if that is not known."""

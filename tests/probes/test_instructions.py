@@ -252,3 +252,11 @@ def test_stored_counts_judge_a_later_build_of_the_same_toolchain(project, never_
     gate = project.gate("sum_instructions")
     assert gate.verdict == "skipped"
     assert "not judged across toolchains; the stored counts are from clang 99" in gate.message
+
+
+def test_no_workload_follows_one_of_a_users_that_may_have_changed_the_data():
+    deleting, reading = Query("DELETE FROM t", DATA), Query("TABLE t", DATA)
+    assert deleting.can_follow(deleting)
+    assert not reading.can_follow(deleting)
+    assert not reading.can_follow(Parallel())
+    assert not Parallel().can_follow(FIRST_ROW)

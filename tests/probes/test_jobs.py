@@ -9,7 +9,7 @@ from pytest_pgaio.probes import jobs
 from pytest_pgaio.probes.jobs import Job, Jobs
 from pytest_pgaio.servers.availability import NO_LOCKED_MEMORY
 from pytest_pgaio.servers.settings import Setup
-from pytest_pgaio.system.errors import BuildFault
+from pytest_pgaio.system.errors import BuildFault, Lacking
 
 PATIENCE = 60
 
@@ -19,6 +19,8 @@ def variant(gate="", method="sync"):
 
 
 class Server:
+    started = is_small = True
+
     def __init__(self):
         self.variant, self.aborted = variant(), threading.Event()
 
@@ -89,10 +91,27 @@ def test_a_server_that_cannot_start_even_alone_is_not_tried_for_each_count(monke
     cores(monkeypatch, 1)
     tries, queue = [], Jobs({})
 
-    def count(_):
+    def count(server):
         tries.append(1)
+        server.started = False
         raise BuildFault(cause, "digest")
 
     made = (Job(count, variant(method="io_uring"), Server, "key") for _ in range(20))
     assert all(cause in str(future.exception()) for future in [queue.add(job) for job in made])
     assert len(tries) <= 2
+
+
+def test_a_module_that_one_count_lacks_fails_no_other_count_on_that_server():
+    def lacking(_):
+        raise Lacking("this build has no pg_prewarm", "digest")
+
+    queue = Jobs({})
+    assert queue.add(Job(lacking, variant(), Server, "key")).exception()
+    assert queue.add(Job(lambda _: "counted", variant(), Server, "key")).result() == "counted"
+
+
+def test_a_server_with_much_data_ends_when_no_count_waits_for_it(monkeypatch):
+    monkeypatch.setattr(Server, "is_small", False)
+    queue = Jobs({})
+    first, second = (queue.add(Job(lambda it: it, variant(), Server, "k")).result() for _ in "12")
+    assert first is not second

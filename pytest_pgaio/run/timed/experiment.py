@@ -13,7 +13,6 @@ from ...record.measures import Metric
 from ...record.sample import Sample
 from ...system.errors import NothingToCompare, PgaioError, Unavailable, Undecided
 from ...verdict import counts, wording
-from ...workloads.base import Standalone
 from ..case import GateCase
 from ..experiment import Experiment
 from ..scheduler import Standing
@@ -82,7 +81,7 @@ class TimedExperiment(Experiment):
         ]
         taken = self.sample(armed)
         try:
-            if not isinstance(self._case.plan.workload, Standalone) and traps.take():
+            if traps.take():
                 return None
         except Unavailable:
             return None
