@@ -149,7 +149,10 @@ class LocalHost(Host):
         )
 
     def _sample_together(self, variants: Sequence[Variant]) -> list[Taken]:
-        """While one server runs its workload the others are frozen, so they cannot slow it."""
+        """While one server runs its workload the others are frozen, so they cannot slow it.
+
+        They start together, so that the samples of a pair lie close and meet the same noise.
+        """
         with ExitStack() as stack:
             servers = {v.name: stack.enter_context(self._server(v)) for v in variants}
 

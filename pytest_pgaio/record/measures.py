@@ -129,20 +129,21 @@ def _writing(name: str, meaning: str, relative: float = 0.05, absolute: float = 
     return Measure(name, meaning, relative, absolute, noise=0.5, put_off_as=Metric.DIRTY_BUFFERS)
 
 
-# docs/measures.md gives the reason for each tolerance.
+# Each tolerance lies above what moves its count without a fault, as the comments say.
 _ROWS = (
     Measure(Metric.TIME, "It takes longer", 0.10, 1e-9, exact=False),
     Measure(Metric.LATENCY_MEAN, "", 0.10, 1e-9, unit="milliseconds", exact=False, judged=False),
     Measure(Metric.LATENCY_P50, "", 0.10, 1e-9, unit="milliseconds", exact=False, judged=False),
     Measure(Metric.LATENCY_P99, "Some clients stall", 1.0, 1e-9, unit="milliseconds", exact=False),
     # The server's statistics and its buffers.
-    Measure(Metric.READS, "More is being read"),
+    Measure(Metric.READS, "More is being read"),  # Catalogs add a few.
     Measure(
         Metric.READ_SIZE,
         "Reads are smaller, so fewer blocks are being combined",
         more_is_worse=False,
         unit="bytes",
     ),
+    # A fall to synchronous reads takes it to 0.
     Measure(
         Metric.WORKER_SHARE,
         "Backends now read for themselves, not I/O workers",
@@ -156,35 +157,46 @@ _ROWS = (
     Measure(
         Metric.BUFFERS_TAKEN, "It takes more of shared buffers, as when it leaves its ring", 0.1, 16
     ),
+    # Look-ahead moves by one read, and a stream that waits doubles its distance.
     _look_ahead(Metric.AHEAD_HALF_WAY, "The stream looks less far ahead"),
     _look_ahead(Metric.AHEAD_MIXED, "The stream looks less far ahead through hits and misses"),
     Measure(
         Metric.AHEAD_AT_FIRST_ROW, "The stream reads further ahead for one row", 0.1, 4, raced=True
     ),
+    # Catalog pages add a few writes and extends.
     Measure(Metric.WRITES, "More writes are made", absolute=8, put_off_as=Metric.DIRTY_BUFFERS),
     Measure(Metric.DIRTY_BUFFERS, absolute=8, judged=False, shows_work=False),
     Measure(Metric.EXTENDS, "Tables are extended more often", absolute=4),
+    # Two full pages may differ, and catalogs are pruned now and then.
     Measure(
         Metric.WAL_BYTES, "More WAL is written", 0.02, 2 * 8192, unit="bytes", shows_work=False
     ),
     Measure(Metric.WAL_RECORDS, "More is logged", 0.02, 32, noise=0.5, shows_work=False),
+    # Maps add a few pages, and tapes grow by blocks.
     _size(Metric.SIZE_ON_DISK, "Tables and indexes take more space, as when it is not reused"),
     _size(Metric.TEMPORARY_BYTES, "More is spilled to disk"),
+    # It depends on where records fall.
     Measure(
         "blocks prefetched in recovery", "Replay waits for its reads", 0.1, 8, more_is_worse=False
     ),
+    # New features take a little.
     Measure("shared memory", "More shared memory is allocated", 0.05, 2**16, unit="bytes"),
+    # Memory contexts grow in doubling blocks. Stacks and first uses move a few pages.
     _memory(Metric.PEAK_MEMORY, "A process needs more memory", 2**19),
     _memory(Metric.MEMORY_GROWTH, "Memory grows with the work, as from a leak", 96 * 2**10),
     _memory(Metric.SHORT_LIVED_PEAK, "A parallel worker or recovery needs more memory", 2**19),
     _memory(Metric.SHORT_LIVED_GROWTH, "Their memory grows with the work, as from a leak", 2**17),
-    # Under callgrind.
+    # Under callgrind. Unrelated patches move instructions by under 0.5%, and signals add a few
+    # system calls.
     Measure(Metric.INSTRUCTIONS, "", 0.02, 1, noise=0.1, reported=0.25),
     Measure(Metric.SYSTEM_CALLS, "", 0.05, 8, noise=0.5, put_off_as=Metric.DIRTY_BUFFERS),
+    # One more atomic operation for each buffer hit is 17%. One more lock a page is also far over.
     Measure(Metric.ATOMICS, "More cache lines will bounce between cores", 0.05, 64, noise=0.5),
     Measure(Metric.LOCKS, "More locks are taken", 0.05, 32, noise=0.5),
     Measure(Metric.EXCLUSIVE_LOCKS, "More locks shut out other processes", 0.05, 32, noise=0.5),
+    # Hashing decides which partition lock is busiest. Each process's busiest is added up.
     Measure(Metric.BUSIEST_LOCK, "One lock is taken more often", 0.1, 32, noise=0.5),
+    # A page boundary can add a write.
     _writing(Metric.DATA_WRITES, "More writes are made to data files"),
     _writing(Metric.BLOCKS_WRITTEN, "More blocks are written"),
     Measure(
@@ -195,10 +207,14 @@ _ROWS = (
         unit="bytes",
         put_off_as=Metric.DIRTY_BUFFERS,
     ),
+    # Each change of file counts as one.
     _writing(Metric.UNORDERED_WRITES, "Fewer writes follow in file order", 0.1, 16),
     _writing(Metric.WAL_WRITES, "The WAL is written in more pieces"),
+    # A new WAL segment adds a few.
     _writing(Metric.FLUSHES, "Files are flushed more often", absolute=4),
+    # Their merging depends on which pages lie together.
     _writing(Metric.WRITEBACKS, "Writeback is asked for in more pieces", 0.1),
+    # A block may be evicted between two uses.
     Measure(Metric.PREFETCHED_TWICE, "The kernel is given the same advice again", 0.1, 16),
 )
 MEASURES: dict[str, Measure] = {str(row.name): row for row in _ROWS}

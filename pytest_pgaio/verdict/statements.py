@@ -8,10 +8,13 @@ from ..record.measures import MEASURES, Measure, Metric
 from . import counts as judge
 from .recount import UNDER_CALLGRIND, counts_needed
 
-# docs/patches.md gives the reasons.
+# Harmless edits moved a statement by up to 2.8% and 18,000 instructions, and a feature by 6.8%.
 BOUND = 1.10
 BOUND_IF_MEANT = 2
-"""For a statement that the patch wrote or planned anew, and so means to do something else."""
+"""For a statement that the patch wrote or planned anew, and so means to do something else.
+
+A feature's own test does more, and tiny tables cannot say which plan is better.
+"""
 LEAST_INSTRUCTIONS = 20_000
 SEVERAL_TIMES = 3
 LEAST_OF_A_FUNCTION = 200
