@@ -42,7 +42,7 @@ BUILD_BOUND = MEASURES[Metric.TIME].bound
 QUICK_ALPHA = RUN_ALPHA / PROFILES["quick"].gates / 2
 """A build check's share among `quick`'s timed gates."""
 SECONDS = 10
-CLEARING_SECONDS = 2.5
+CLEARING_SECONDS = 2
 """Of the limit, for ending a check that is under way on a busy machine."""
 LEAST_SECONDS = 3
 """For the checks, however long it took to fetch PostgreSQL."""
@@ -79,7 +79,7 @@ def run(given: argparse.Namespace) -> int:
             return 1
         end = max(end, time.time() + LEAST_SECONDS)
         hosts, found = context.hosts, {}
-        timed = _timed_checks(hosts, given, end)
+        timed = _timed_checks(hosts, given, seconds)
         checks = _quick_checks(hosts) | (timed if has_turn else {})
         with stop_after(end - time.time()):
             for entry in sorted(hosts.cache.folder("builds").glob("*/bindir")):
@@ -106,19 +106,21 @@ def _quick_checks(hosts: Hosts) -> Checks:
     }
 
 
-def _timed_checks(hosts: Hosts, given: argparse.Namespace, end: float) -> Checks:
+def _timed_checks(hosts: Hosts, given: argparse.Namespace, seconds: float) -> Checks:
     """They would disturb another run's timing, and it theirs."""
-    checks: Checks = {
+    noise: Checks = {}
+    if given.pairs is None:
+        scan = Scan(megabytes=SMALL_MB)
+        noise["noise, scan"] = partial(_noise, hosts, scan, MOST_PAIRS, seconds / 10)
+    elif given.pairs > 1:
+        noise["noise, scan"] = partial(_noise, hosts, Scan(), given.pairs, math.inf)
+        noise["noise, TPC-B"] = partial(_noise, hosts, Tpcb(), given.pairs, math.inf)
+    return {
         "cold reads": partial(_cold, hosts),
+        **noise,
         "latency": partial(_latency, hosts),
         "cgroups": partial(_cgroups, hosts, given.cgroup),
     }
-    if given.pairs is None:
-        checks["noise, scan"] = partial(_noise, hosts, Scan(megabytes=SMALL_MB), MOST_PAIRS, end)
-    elif given.pairs > 1:
-        checks["noise, scan"] = partial(_noise, hosts, Scan(), given.pairs, end)
-        checks["noise, TPC-B"] = partial(_noise, hosts, Tpcb(), given.pairs, end)
-    return checks
 
 
 def smallest_caught(logs: list[float]) -> float:
@@ -197,10 +199,11 @@ def _space(path: Path) -> str:
     return text
 
 
-def _noise(hosts: Hosts, workload: Workload, pairs: int, end: float) -> str:
+def _noise(hosts: Hosts, workload: Workload, pairs: int, seconds: float) -> str:
     twins = [_variant(hosts, workload, name) for name in ("one", "other")]
     logs: list[float] = []
-    while len(logs) < pairs and (len(logs) < FEWEST_PAIRS or time.time() < end - 1):
+    end = time.time() + seconds
+    while len(logs) < pairs and (len(logs) < FEWEST_PAIRS or time.time() < end):
         one, other = hosts.local.sample(twins)
         logs.append(math.log(one.sample.cost / other.sample.cost))
     typical = math.expm1(statistics.median(map(abs, logs)))
