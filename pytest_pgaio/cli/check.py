@@ -54,11 +54,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("as for gates")
     for option in _SHARED:
         flags = dict.fromkeys([_short(option), option.flag])
+        meaning = "the I/O methods (default: all)" if option.name == "io_method" else option.help
         if option.kind == "flag":
             group.add_argument(*flags, action="store_true", help=option.help)
         else:
             action = "append" if option.repeats else "store"
-            group.add_argument(*flags, action=action, metavar=option.metavar, help=option.help)
+            group.add_argument(*flags, action=action, metavar=option.metavar, help=meaning)
     group.add_argument("--args", default="", help="more options for pytest, quoted as in a shell")
 
 

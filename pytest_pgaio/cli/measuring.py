@@ -114,7 +114,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the result")
     group.add_argument("--time-limit", metavar="SECONDS", help="for sampling and counting")
     group.add_argument("--json", type=Path, metavar="PATH", help="write the run record")
-    group.add_argument("-o", "--output", type=Path, metavar="REPORT", help="HTML, text or CSV")
+    group.add_argument(
+        "-o", "--output", type=Path, metavar="REPORT", help="HTML, Markdown, text or CSV"
+    )
 
 
 def with_init_joined(words: Sequence[str]) -> list[str]:

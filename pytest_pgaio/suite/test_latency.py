@@ -26,7 +26,7 @@ WORKLOADS = SCATTERED | BUFFERED | UNBUFFERED
 
 
 def least_speed_up(name: str, setup: Setup) -> float | None:
-    """Well under what stock PostgreSQL gives; docs/disks.md has its figures."""
+    """Well under what stock PostgreSQL gives."""
     in_flight = min(DEPTH, setup.workers or DEPTH)
     if in_flight < 3:
         return None
