@@ -98,7 +98,8 @@ class Run:
                 self.record.write(self.path)
 
     def close(self) -> None:
-        """Completes the record, and prunes the cache."""
+        """Ends the idle servers, completes the record, and prunes the cache."""
+        self.counter.stop()
         self._refresh()
         if not stopping():
             cache = self.context.cache
