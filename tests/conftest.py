@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
+from forked import OWN_LOCK
 from helpers import GATES, Project, patch_never_combine, patch_program
 from hypothesis import settings
 
@@ -20,10 +21,8 @@ from pytest_pgaio.system.cache import Cache
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
-ALONE = ("disks/*", "*_cleanup.py", "*_compare*.py", "*_doctor.py", "*_search.py")
-"""Their servers are timed, as a miniature project's are, or they look at the whole machine."""
-UNTIMED = ("builds/*", "patch/*", "regress/*", "system/*", "*_instructions.py")
-"""No time decides what their miniature projects find."""
+ALONE = ("disks/*", "*_cleanup.py", "*_doctor.py")
+"""They look at the whole machine. Other tests that cannot bear a neighbour are marked singly."""
 
 
 def pytest_configure(config):
@@ -37,8 +36,7 @@ def pytest_collection_modifyitems(items):
         fixtures = set(item.fixturenames)
         if {"stock", "browser"} & fixtures:
             item.add_marker("server")
-        timed = "pytester" in fixtures and not any(map(item.path.match, UNTIMED))
-        if timed or any(map(item.path.match, ALONE)):
+        if any(map(item.path.match, ALONE)):
             item.add_marker("alone")
 
 
@@ -64,11 +62,19 @@ def cache(open_folder):
     """Empty at first, unless PGAIO_TEST_CACHE names one to keep between runs of the tests."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PGAIO_CACHE", os.environ.get("PGAIO_TEST_CACHE", str(open_folder / "cache")))
-        for name in ("GITHUB_STEP_SUMMARY", "COLUMNS"):
+        for name in ("GITHUB_STEP_SUMMARY", "COLUMNS", "PYTEST_XDIST_WORKER"):
             patch.delenv(name, raising=False)
         cache = Cache(print)
         yield cache
         cache.close()
+
+
+@pytest.fixture(autouse=True)
+def own_lock(request, open_folder, monkeypatch):
+    """The runs of tests that go side by side need not wait for each other."""
+    if not request.node.get_closest_marker("alone"):
+        monkeypatch.setenv(OWN_LOCK, lock := str(open_folder / "machine.lock"))
+        monkeypatch.setattr("pytest_pgaio.system.workspace.MACHINE_LOCK", lock)
 
 
 @pytest.fixture(scope="session")

@@ -179,7 +179,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
             lambda text: text.replace('  "gates"', '<<<<<<< HEAD\n  "gates"'),
             "conflict markers at line",
         ),
-        (lambda text: text.replace('"format": 1', '"format": 4'), "upgrade pytest-pgaio"),
+        (lambda text: text.replace('"format": 1', '"format": 99'), "upgrade pytest-pgaio"),
         (lambda text: text.replace('"value": ', '"value": -'), "greater than 0"),
         (lambda text: text.replace('"digest": "', '"digest": "../../'), "builds.0.digest"),
         (lambda text: text.replace('"version": "', '"version": "; rm '), "builds.0.version"),

@@ -156,7 +156,7 @@ def test_a_log_reads_from_top_to_bottom_and_one_cause_gets_one_account(project, 
     result = project.run(*builds)
     progress, _, failures = result.text.partition("= FAILURES =")
     assert "test_gates.py" not in progress
-    assert len(re.findall(r"(?m)^pgaio: fail: reads\[\w+-worker-3\]$", progress)) == 2
+    assert len(re.findall(r"(?m)^pgaio: fail: reads\[\w+-worker-3\]: reads ", progress)) == 2
     assert failures.partition("= pgaio =")[0].count("why: ") == 1
 
 

@@ -211,7 +211,7 @@ def test_the_hooks_need_no_helper_of_the_compiler_on_aarch64(hosts, scratch):
     with library.open("rb") as file:
         symbols = ELFFile(file).get_section_by_name(".dynsym").iter_symbols()
         needed = {symbol.name for symbol in symbols if symbol["st_shndx"] == "SHN_UNDEF"}
-    assert needed == {"", "readlink", "sched_yield", "snprintf", "strstr", "syscall"}
+    assert needed == {"", "getenv", "readlink", "sched_yield", "snprintf", "strstr", "syscall"}
 
 
 def test_a_stripped_program_is_counted_and_no_address_is_blamed(count_program):

@@ -1,4 +1,5 @@
 import math
+import re
 
 import pytest
 from helpers import SUITE
@@ -146,7 +147,7 @@ def test_a_real_grid_is_exported_and_analyzed_offline(project, io_uring, capsys)
     capsys.readouterr()
     assert main(["fio", "run.json", "--one-core", "--export=grid.tsv"]) == 0
     assert main(["fio", "grid.tsv"]) == 0
-    assert capsys.readouterr().out.count("at 16 blocks, depth 16") == 2
+    assert len(re.findall("18's rule: .* at 16 blocks, depth 16", capsys.readouterr().out)) == 2
 
     project.run(*SUITE, *options, *sizes, f"--pgaio-reference={project.bindir}")
     assert all("fio measures the kernel" in gate.message for gate in project.record.gates)

@@ -63,9 +63,9 @@ def test_vacuum_of_dead_rows_reads_the_index_and_the_heap_twice_each_time(hosts,
     vacuum = arm(hosts, api.DeadRowVacuum(index), "sync")
     samples = [hosts.sample(vacuum) for _ in range(3)]
     with hosts.local.serving(vacuum) as server:
-        heap, indexes = server.sql(
-            "SELECT pg_relation_size('vacuumed'), pg_indexes_size('vacuumed')"
-        )[0]
+        (table,) = vacuum.workload.tables()
+        sizes = f"SELECT pg_relation_size('{table}'), pg_indexes_size('{table}')"
+        heap, indexes = server.sql(sizes)[0]
     assert samples[-1].metrics["bytes read"] == pytest.approx(2 * heap + indexes, rel=0.05)
     reads = [sample.metrics["reads"] for sample in samples]
     assert max(reads) == pytest.approx(min(reads), rel=0.01)
