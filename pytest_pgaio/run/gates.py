@@ -237,6 +237,7 @@ class GateRun(Run):
     def finish(self, families: Collection[str] | None) -> None:
         """Write the baselines, the record and the reports."""
         options, record = self._options, self.record
+        self.counter.stop()  # Its servers' logs are outputs too.
         self._refresh()
         record.patch = self._coverage.patch() if self._coverage else None
         if record.patch:

@@ -98,8 +98,7 @@ class Run:
                 self.record.write(self.path)
 
     def close(self) -> None:
-        """Ends the idle servers, completes the record, and prunes the cache."""
-        self.counter.stop()
+        """Completes the record, and prunes the cache."""
         self._refresh()
         if not stopping():
             cache = self.context.cache
