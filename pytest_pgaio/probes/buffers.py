@@ -11,6 +11,7 @@ from ..workloads.query import Reader
 from ..workloads.scan import PAGES_PER_MB, Scan
 from ..workloads.steps import CountedSteps
 from .base import Figures, Probe
+from .one_core import on_one_core
 
 MIXED_PAGES = 4096
 """Only the start of a table is mixed, so that it fits in shared buffers at any size."""
@@ -94,7 +95,7 @@ def _of_users_tables(server: Server) -> int:
 
 def _pins_after(server: Server, query: str, *moves: int) -> list[int]:
     pins = []
-    with server.session.transaction():
+    with on_one_core(as_local(server, "look-ahead")), server.session.transaction():
         server.sql(f"DECLARE stopped NO SCROLL CURSOR FOR {query}".encode())
         for move in moves:
             server.sql(f"MOVE {move} IN stopped".encode())

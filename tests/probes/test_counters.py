@@ -1,5 +1,6 @@
 """The probes of counter gates, on real servers."""
 
+import os
 import re
 import resource
 import subprocess
@@ -13,6 +14,7 @@ import pytest_pgaio as api
 from pytest_pgaio.builds.build import Build
 from pytest_pgaio.probes.base import Mode
 from pytest_pgaio.probes.observing import observe
+from pytest_pgaio.probes.one_core import on_one_core
 from pytest_pgaio.servers.local import LocalServer
 from pytest_pgaio.servers.settings import Setup
 from pytest_pgaio.verdict.counts import compare
@@ -39,6 +41,18 @@ def test_look_ahead_and_the_ring_are_the_same_under_every_method(hosts, io_uring
     assert first <= 4 < 100 < mixed < 256 <= half_way < found[0]["buffers taken"] < 320
     for other in found[1:]:
         assert [other[name] for name in AHEAD] == [first, half_way, mixed]
+
+
+def test_while_pins_are_counted_no_worker_can_overtake_its_backend(hosts):
+    def schedules(server):
+        pids = [process.pid for process in server.processes()]
+        return {(*os.sched_getaffinity(pid), os.sched_getscheduler(pid)) for pid in pids}
+
+    with hosts.local.serving(arm(hosts, RINGED)) as server:
+        before = schedules(server)
+        with on_one_core(server):
+            ((_core, policy),) = schedules(server)
+        assert (policy, schedules(server)) == (os.SCHED_BATCH, before)
 
 
 def test_less_look_ahead_and_leaving_the_ring_fail_and_say_why(hosts):
