@@ -81,6 +81,7 @@ class Loop:
 
     def _decided(self, tasks: list[GateTask], *, live: bool) -> Generator[GateTask, None, None]:
         run, stage = self._run, Stage(tasks, self._run.clock)
+        stage.timing_follows = run.scheduler.has_gates
 
         def watch() -> None:
             decided = len(run.record.gates)

@@ -19,6 +19,7 @@ class Stage:
         self._tasks = tasks
         self._clock = clock
         self._started = clock()
+        self.timing_follows = False
 
     def status(self, decided: int, total: int, budget: float) -> str:
         """`budget` is what the run may still spend on timing."""
@@ -26,7 +27,7 @@ class Stage:
         tally = f"{decided} of {total} gates decided"
         if all(task.label.exact for task in self._tasks):
             text = f"counting: {tally}, about {time_left(self._seconds_to_go())}"
-            if total > decided + len(waiting) and 0 < budget < math.inf:
+            if self.timing_follows:
                 text += " before timing"
             ranks = waiting[0].case.counter.ranks if waiting and waiting[0].case.counter else {}
             names = sorted((task.label.name for task in waiting), key=lambda n: ranks.get(n, 0))

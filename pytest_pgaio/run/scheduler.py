@@ -76,6 +76,11 @@ class Scheduler:
         """The seconds that a green run may still take."""
         return self.left
 
+    @property
+    def has_gates(self) -> bool:
+        """Whether some have yet to be given to it."""
+        return self._gates > 0
+
     def run(
         self, tasks: Sequence[T], watch: Callable[[], None] = lambda: None
     ) -> Generator[T, None, None]:

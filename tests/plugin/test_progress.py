@@ -24,7 +24,8 @@ def test_progress_names_the_work_and_goes_by_its_pace():
     tasks[0].standing = tasks[1].standing = None
     tasks[2].experiment, now[0] = True, 60
     assert stage.status(2, 10, 30) == "counting: 2 of 10 gates decided, about 2 min left; at g2"
-    now[0] = 600
+    assert "before timing" not in stage.status(1, 10, 30)
+    now[0], stage.timing_follows = 600, True
     assert "18 min left before timing" in stage.status(2, 15, 30)
 
 
