@@ -38,6 +38,8 @@ class Changes:
     """What callgrind shows in place of a line that only calls inline functions."""
     neighbours: Mapping[Place, tuple[str, ...]] = field(default_factory=dict)
     """The files next to a function whose own is not known."""
+    functions: Mapping[str, str] = field(default_factory=dict)
+    """The file of each function whose machine code differs. Callgrind knows no inlined ones."""
     data: Sequence[str] = ()
     """The variables whose first value or size differs, and the files in share/ that do."""
     not_compiled: Sequence[NotCompiled] = ()

@@ -118,6 +118,7 @@ def changes_in(
         places=lines.places | entries.keys(),
         addresses={**lines.addresses, **{place: tuple(at) for place, at in entries.items()}},
         neighbours=neighbours,
+        functions={source_name(s.name): at.file for p in programs for s, at in p.origins.items()},
         data=data,
         complete=not (data or unplaced) and all(program.is_compared for program in programs),
         same_code=not (data or differs),

@@ -1,8 +1,8 @@
 """What the gate for one of PostgreSQL's test files has found, as evidence."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from ..patch.changes import Changes
 from ..patch.coverage import Costs, name_line
@@ -14,9 +14,10 @@ from ..regress.statement import Statement
 from ..regress.tree import SqlTest
 from ..verdict import counts as judge
 from ..verdict import wording
-from ..verdict.statements import Pairs, Rows, Tally, grown_functions
+from ..verdict.statements import Pairs, Rows, Tally, grown_functions, traced_to
 
 MOST_NAMED = 3
+MOST_NARROWED = 3
 
 
 @dataclass
@@ -32,6 +33,31 @@ class Outcomes:
     """On the build under test and on the reference, of statements whose counts moved."""
     meant: dict[Statement, str] = field(default_factory=dict)
     """Those that were over the usual bound and are held to a wider one, and why."""
+    narrowed: dict[Statement, str] = field(default_factory=dict)
+    """Those that are held to a narrower bound, and why once their call graphs have said it."""
+
+    def narrow(self, rows: Rows) -> None:
+        """The queries that grew most become suspects, until `trace` has seen their graphs."""
+        losses = {
+            statement: replace(tally.totals, rows=rows).loss(Metric.INSTRUCTIONS)
+            for statement, tally in self.tallies.items()
+            if statement.has_a_plan and self.assignment.added.isdisjoint(statement.lines)
+        }
+        over = sorted((s for s in losses if losses[s] > 1), key=lambda s: -losses[s])
+        for statement in over[:MOST_NARROWED]:
+            self.narrowed[statement] = ""
+            self.tallies[statement].hold_to(rows)
+
+    def trace(self, functions: Collection[str]) -> None:
+        """A narrower bound stays only where these functions account for the growth."""
+        for statement in list(self.narrowed):
+            if not (tally := self.tallies.get(statement)) or not (graphs := tally.graphs):
+                continue
+            if found := traced_to(graphs.old[-1], graphs.new[-1], functions):
+                self.narrowed[statement] = _costs_more(*found)
+            else:
+                del self.narrowed[statement]
+                tally.hold_to(self.rows)
 
     def widen(self, rows: Rows) -> None:
         """A feature's own tests do more, and tiny tables cannot say which plan is better."""
@@ -41,6 +67,7 @@ class Outcomes:
                 why = "the patch wrote it" if written else "its plan changed"
                 self.meant[statement] = f"{self._moved(statement)}, since {why}"
                 self.tallies[statement].hold_to(rows)
+                self.narrowed.pop(statement, None)
 
     def suspects(self) -> list[Statement]:
         """The worst first."""
@@ -63,6 +90,8 @@ class Outcomes:
         if failed:
             evidence.counted = self._explained(failed[0], costs[failed[0]])
             evidence.findings = self._failures(failed, evidence.counted)
+            if why := self.narrowed.get(failed[0]):
+                evidence.findings[0].text += f"; {why}"
         elif suspects:
             text = f"{self._moved(suspects[0])}, which was not counted often enough to be sure"
             evidence.findings = [
@@ -168,16 +197,13 @@ class Outcomes:
             yield f"the plan of {self._where(statement)} changed from `{old}` to `{new}`"
 
     def _grown_functions(self, changes: Changes, suspects: list[Statement]) -> Iterator[str]:
-        functions = {place.function for place in changes.places}
+        functions = set(changes.functions)
         for statement, tally in self.tallies.items():
             if (graphs := tally.graphs) and statement not in suspects:
                 for name, before, after in grown_functions(graphs.old[0], graphs.new[0], functions):
                     functions = functions - {name}
-                    yield (
-                        f"{name} costs {after / before:.1f} times what it did ({before:,} -> "
-                        f"{after:,} instructions) in {self._where(statement)}, which passes; "
-                        "try it on more data"
-                    )
+                    where = f"in {self._where(statement)}, which passes"
+                    yield f"{_costs_more(name, before, after)} {where}; try it on more data"
 
     def _not_judged(self, judged: Mapping[Statement, Pairs]) -> Iterator[str]:
         reaching = [statement for statement in self.statements if statement.hits]
@@ -213,6 +239,11 @@ def _covers(earlier: Finding, later: Finding) -> bool:
     return earlier.measure == later.measure and (earlier.times_worse or 0) >= (
         later.times_worse or 0
     )
+
+
+def _costs_more(function: str, before: int, after: int) -> str:
+    figures = f"{before:,} -> {after:,} instructions"
+    return f"{function} costs {after / before:.1f} times what it did ({figures})"
 
 
 def _statements(number: int) -> str:

@@ -12,6 +12,7 @@ from ..probes.callgrind.reader import LineCost
 from ..record.gate import REFERENCE, SUBJECT, Evidence, Finding
 from ..regress import choosing
 from ..regress.counting import COUNTED_ENV, count_statements
+from ..regress.reach import run_by_row
 from ..regress.statement import Statement
 from ..regress.study import plans, study
 from ..regress.tree import SqlTest
@@ -120,10 +121,14 @@ class StatementsExperiment(Experiment):
                     self.sides[SUBJECT].settings = graph.settings
                     self.sides[REFERENCE].settings = old_graph.settings
                     self._keep_files(statement, graph.files, old_graph.files)
+        by_row = run_by_row(self._coverage.changes)
         if first:
             self._count_as_run(found.chosen)
+            if by_row and not found.suspects():
+                found.narrow(judge.measures_if_traced(self._bound))
             self._find_plans()
             found.widen(judge.measures(self._bound, meant=True))
+        found.trace(by_row)
         self._next = self._unsettled() if self.rounds < MOST_PASSES else []
 
     def _unsettled(self) -> list[Statement]:

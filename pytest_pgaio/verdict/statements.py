@@ -16,6 +16,12 @@ BOUND_IF_MEANT = 2
 A feature's own test does more, and tiny tables cannot say which plan is better.
 """
 LEAST_INSTRUCTIONS = 20_000
+LEAST_IF_TRACED = 1000
+TRACED_TIMES = 1.5
+"""A query has the gates' own bound if changed functions that grew so much account for its growth.
+
+Neither chance nor a feature's small toll does that, and on more rows the ratio would approach it.
+"""
 SEVERAL_TIMES = 3
 LEAST_OF_A_FUNCTION = 200
 CLEAR = 10
@@ -29,6 +35,12 @@ def measures(bound: float | None, *, meant: bool = False) -> dict[str, Measure]:
     rows = judge.with_bound(bound or (BOUND_IF_MEANT if meant else BOUND))
     instructions = replace(rows[Metric.INSTRUCTIONS], absolute=LEAST_INSTRUCTIONS)
     return {**MEASURES, **rows, Metric.INSTRUCTIONS: instructions}
+
+
+def measures_if_traced(bound: float | None) -> dict[str, Measure]:
+    row = MEASURES[Metric.INSTRUCTIONS]
+    instructions = replace(row.with_bound(bound or row.bound), absolute=LEAST_IF_TRACED)
+    return {**measures(bound), Metric.INSTRUCTIONS: instructions}
 
 
 @dataclass
@@ -113,22 +125,34 @@ class Tally:
 
 
 def grown_functions(
-    old: Counts, new: Counts, changed: Collection[str]
+    old: Counts, new: Counts, changed: Collection[str], times: float = SEVERAL_TIMES
 ) -> Iterator[tuple[str, int, int]]:
-    """The changed functions that cost several times what they did, alone or with their calls.
+    """The changed functions that cost so many times what they did, alone or with their calls.
 
     Inlining only moves work, so the statement as a whole must have grown with them.
     """
-    growth = new.totals[Metric.INSTRUCTIONS] - old.totals[Metric.INSTRUCTIONS]
+    growth = _growth(old, new)
     for name in sorted(changed):
         for before, after in zip(_costs(old, name), _costs(new, name), strict=True):
             large = after - before >= LEAST_OF_A_FUNCTION and growth >= (after - before) / 2
-            if before and after >= SEVERAL_TIMES * before and large:
+            if before and after >= times * before and large:
                 yield name, before, after
                 break
+
+
+def traced_to(old: Counts, new: Counts, changed: Collection[str]) -> tuple[str, int, int] | None:
+    """The changed function that grew most, if those that grew enough make half of the growth."""
+    grown = list(grown_functions(old, new, changed, TRACED_TIMES))
+    if sum(after - before for _, before, after in grown) < _growth(old, new) / 2:
+        return None
+    return max(grown, key=lambda costs: costs[2] - costs[1], default=None)
+
+
+def _growth(old: Counts, new: Counts) -> float:
+    return new.totals[Metric.INSTRUCTIONS] - old.totals[Metric.INSTRUCTIONS]
 
 
 def _costs(counts: Counts, function: str) -> tuple[int, int]:
     own = counts.parts[Metric.INSTRUCTIONS].get(function, 0)
     calls = counts.within[Metric.INSTRUCTIONS].items()
-    return own, own + sum(cost for call, cost in calls if call.startswith(f"{function} "))
+    return own + sum(cost for call, cost in calls if call.startswith(f"{function} ")), own

@@ -53,7 +53,8 @@ def test_files_come_in_the_order_of_their_schedule_or_build_file(tests):
 def test_the_tests_that_a_patch_changes_or_that_are_named_like_its_files_are_known(tests):
     files = ["src/test/regress/expected/json_1.out", "contrib/toy/sql/late.sql", "window.c"]
     assert changed_in(tests.values(), files) == {tests["json"], tests["late"]}
-    assert list(named_like(tests.values(), {A: [("postgres", 1)]})) == [tests["window"]]
+    for place in (A, Place("src/backend/optimizer/util/clauses.c", "find_window_functions")):
+        assert list(named_like(tests.values(), {place: [("postgres", 1)]})) == [tests["window"]]
 
 
 def test_a_module_s_tests_are_only_for_its_own_code(tests):
