@@ -4,6 +4,7 @@ Whether a read is done when its backend asks, and which I/O worker wakes for it,
 each outcome runs other code. Here one process runs until it sleeps, and then the next.
 """
 
+import math
 import os
 import signal
 import threading
@@ -12,6 +13,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
 POLL, LONGEST_POLL = 0.0002, 0.005
+LONGEST_TURN = 20
+"""Seconds. A process may be spinning until one that we hold has done something."""
 ASLEEP, STOPPED, GONE = "S", "T", "Z"
 
 
@@ -32,15 +35,17 @@ def taking_turns(postmasters: Collection[int], aside: Collection[int]) -> Iterat
         return [pid for pid in ours if ours[pid]]
 
     def rotate() -> None:
-        last_round = False
+        last_round, served = False, set[int]()
         while not last_round:
             # Wake-ups may be pending at the end, and those processes must not run together either.
             last_round = ended.is_set()
             # A postmaster goes last, so that a child that it forks is held at once.
-            for pid in sorted(hold_new(), key=lambda pid: (pid in postmasters, pid)):
+            # That child then goes first, since the leader of a parallel build spins until it has.
+            for pid in sorted(hold_new(), key=lambda pid: (pid in postmasters, pid in served, pid)):
                 _send(pid, signal.SIGCONT)
-                await_state(pid, ASLEEP, abandoned)
+                await_state(pid, ASLEEP, abandoned, LONGEST_TURN)
                 _hold(pid)
+                served.add(pid)
             time.sleep(POLL)
 
     thread = threading.Thread(target=rotate, daemon=True)
@@ -59,10 +64,14 @@ def taking_turns(postmasters: Collection[int], aside: Collection[int]) -> Iterat
             _send(pid, signal.SIGCONT)
 
 
-def await_state(pid: int, wanted: str, unless: threading.Event | None = None) -> None:
+def await_state(
+    pid: int, wanted: str, unless: threading.Event | None = None, seconds: float = math.inf
+) -> None:
     """Or its end. The longer that takes, the less often it looks."""
-    pause = POLL
-    while state(pid) not in (wanted, GONE) and not (unless and unless.is_set()):
+    pause, end = POLL, time.monotonic() + seconds
+    while state(pid) not in (wanted, GONE) and time.monotonic() < end:
+        if unless and unless.is_set():
+            return
         time.sleep(pause)
         pause = min(1.25 * pause, LONGEST_POLL)
 
