@@ -166,6 +166,16 @@ def test_a_users_own_class_is_counted_in_parallel_workers_too(hosts, counter):
     assert last.totals["instructions"] == pytest.approx(instructions, rel=0.005)
 
 
+def test_the_leader_of_a_parallel_index_build_does_not_spin_for_its_workers(hosts, counter):
+    building = Statement(
+        "BEGIN; SET LOCAL min_parallel_table_scan_size = 0; SET LOCAL max_parallel_workers = 2;"
+        " SET LOCAL max_parallel_maintenance_workers = 1; CREATE INDEX ON wide ((1)); ROLLBACK"
+    )
+    (counts,) = count(counter, variant(hosts, building, "sync"))
+    assert counts.calls["ParallelWorkerMain _bt_parallel_build_main"] == 1
+    assert counts.calls["WaitForParallelWorkersToAttach GetBackgroundWorkerPid"] < 10
+
+
 def test_counts_under_the_timed_settings_name_the_function_behind_new_system_calls(hosts, counter):
     def side(times):
         sql = f"SELECT count(*) FROM t; SELECT pg_stat_file('.') FROM generate_series(1, {times})"
