@@ -17,6 +17,8 @@ MIXED_PAGES = 4096
 """Only the start of a table is mixed, so that it fits in shared buffers at any size."""
 FIRST_USER_OID = 16384
 SMALL_POOL_MB = 8
+TINY_POOL_MB = 2
+"""Such a pool shows what the probes' own statements have left in it, not what the workload took."""
 
 
 class TakenBuffers(Probe):
@@ -34,7 +36,9 @@ class TakenBuffers(Probe):
         with server.other_session():
             if tables:
                 return {Metric.BUFFERS_TAKEN: buffers.taken(server, tables)}
-            return {Metric.BUFFERS_TAKEN: _of_users_tables(server)} if workload.writes else {}
+            if workload.writes and _pool_mb(server) > TINY_POOL_MB:
+                return {Metric.BUFFERS_TAKEN: _of_users_tables(server)}
+            return {}
 
 
 class DirtyBuffers(Probe):
@@ -79,11 +83,14 @@ class LookAhead(Probe):
 
 def _in_small_pool(workload: Workload, server: Server) -> Figures:
     """Under callgrind, listing the buffers takes too long for all but the search's small pools."""
-    pool = as_local(server, "buffers").settings["shared_buffers"]
-    small = megabytes(pool) <= SMALL_POOL_MB
+    small = _pool_mb(server) <= SMALL_POOL_MB
     if isinstance(workload, CountedSteps) and not workload.contents and small:
         return {Metric.BUFFERS_TAKEN: buffers.taken(server, workload.tables())}
     return {}
+
+
+def _pool_mb(server: Server) -> float:
+    return megabytes(as_local(server, "buffers").settings["shared_buffers"])
 
 
 def _of_users_tables(server: Server) -> int:

@@ -55,6 +55,12 @@ def test_while_pins_are_counted_no_worker_can_overtake_its_backend(hosts):
         assert (policy, schedules(server)) == (os.SCHED_BATCH, before)
 
 
+def test_buffers_taken_are_not_counted_in_a_pool_that_the_probes_would_fill(hosts):
+    for megabytes, counted in ((1, False), (16, True)):
+        tpcb = api.Tpcb(clients=1, scale=1, buffers_mb=megabytes, transactions=20)
+        assert ("buffers taken" in observe(hosts.local, arm(hosts, tpcb)).counts.totals) == counted
+
+
 def test_less_look_ahead_and_leaving_the_ring_fail_and_say_why(hosts):
     stock = count(hosts, RINGED)
     assert not failures(stock, count(hosts, RINGED))
