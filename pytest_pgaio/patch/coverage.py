@@ -133,7 +133,7 @@ def most_added(costs: Costs, before: Counts, after: Counts) -> str:
         )
         if total < LEAST_SHARE * growth or name in called_by_patch:
             return total
-        (times_before, spent_before), (times, spent) = _calls(before, name), _calls(after, name)
+        (times_before, spent_before), (times, spent) = before.calls_of(name), after.calls_of(name)
         if times > times_before:
             return min(total, spent * times_before / times - spent_before)
         return total
@@ -142,13 +142,6 @@ def most_added(costs: Costs, before: Counts, after: Counts) -> str:
     if most and growth > 0 and added(most) >= LEAST_SHARE * growth:
         return f"{PurePath(most.file).name}:{most.line}"
     return ""
-
-
-def _calls(counts: Counts, function: str) -> tuple[int, int]:
-    """How often it was called, and what that cost in all."""
-    calls = [call for call in counts.calls if call.endswith(f" {function}")]
-    costs = counts.within.get(Metric.INSTRUCTIONS, {})
-    return sum(counts.calls[call] for call in calls), sum(costs.get(call, 0) for call in calls)
 
 
 def _marked(

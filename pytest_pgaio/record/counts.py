@@ -59,6 +59,12 @@ class Counts(Model):
     def repeated(self, name: str) -> bool:
         return name not in self.ranges or measure_of(name).repeats(*self.ranges[name])
 
+    def calls_of(self, function: str) -> tuple[int, int]:
+        """How often it was called, and how many instructions that took in all."""
+        calls = [call for call in self.calls if call.endswith(f" {function}")]
+        costs = self.within.get(Metric.INSTRUCTIONS, {})
+        return sum(self.calls[call] for call in calls), sum(costs.get(call, 0) for call in calls)
+
     def steady(self) -> "Counts":
         """Only the measures that repeated, which are all that may be stored or followed."""
         totals = {name: total for name, total in self.totals.items() if self.repeated(name)}

@@ -25,6 +25,8 @@ SETTINGS = {
     "max_worker_processes": "8",
     "max_prepared_transactions": "2",
     "wal_level": "replica",
+    # A replay leaves statements out, and may then keep a lock that nothing will release.
+    "lock_timeout": "3s",
     # A stopped cluster then holds little WAL, and is quick to copy.
     "wal_recycle": "off",
 }

@@ -84,7 +84,7 @@ class Outcomes:
         judged = {
             s: tally.totals
             for s, tally in self.tallies.items()
-            if tally.totals.repeated() or tally.suspect
+            if (tally.totals.repeated() and not tally.unlucky) or tally.suspect
         }
         evidence = Evidence(statements=list(self._recorded(failed, judged)))
         if failed:

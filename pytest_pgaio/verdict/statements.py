@@ -27,6 +27,13 @@ LEAST_OF_A_FUNCTION = 200
 CLEAR = 10
 """A difference that is so many times the spread of each build's counts is not made by that."""
 
+NOW_AND_THEN = (
+    *("_bt_split", "_bt_delete_or_dedup_one_page", "heap_page_prune_and_freeze"),
+    *("ExtendBufferedRelBy", "RehashCatCache", "RehashCatCacheLists"),
+)
+"""Some statement pays for these. Which one depends on how full a page or a cache happens to be."""
+FEW_CALLS = 2
+
 Rows = Mapping[str, Measure]
 
 
@@ -108,7 +115,21 @@ class Tally:
     @property
     def suspect(self) -> bool:
         """Whether it was over a bound each time. Totals include races, and need not repeat."""
-        return self.totals.loss() > 1 and bool(not self.graphs or self.graphs.failures())
+        over = self.totals.loss() > 1 and bool(not self.graphs or self.graphs.failures())
+        return over and not self.unlucky
+
+    @property
+    def unlucky(self) -> bool:
+        """Whether half of its growth is a call or two that another statement made on the base."""
+        if not self.graphs:
+            return False
+        old, new = self.graphs.old[-1], self.graphs.new[-1]
+        extra = 0
+        for name in NOW_AND_THEN:
+            (times_before, before), (times, after) = old.calls_of(name), new.calls_of(name)
+            if 0 < times - times_before <= FEW_CALLS:
+                extra += after - before
+        return extra > 0 and extra >= _growth(old, new) / 2
 
     @property
     def failed(self) -> bool:

@@ -50,3 +50,20 @@ def test_a_changed_function_that_costs_several_times_as_much_is_named_unless_wor
     grown = graph(changed=3300, helper=3000, rest=500_000)
     assert list(grown_functions(old, grown, ["changed", "helper"])) == [("changed", 300, 3300)]
     assert not list(grown_functions(old, graph(changed=3300, rest=500_000), ["changed"]))
+
+
+@pytest.mark.parametrize(
+    ("splits", "cost", "failed"), [(1, 110_000, False), (1, 30_000, True), (40, 110_000, True)]
+)
+def test_a_page_split_that_fell_to_another_statement_is_no_regression(splits, cost, failed):
+    old = Counts(totals={"instructions": 775_000})
+    call = "_bt_insertonpg _bt_split"
+    new = Counts(
+        totals={"instructions": 890_000},
+        calls={call: splits},
+        within={"instructions": {call: cost}},
+    )
+    found = Tally(measures(None))
+    for pairs in (found.totals, found.totals, found.graphs, found.totals, found.graphs):
+        pairs.add(old, new)
+    assert found.failed == failed
