@@ -263,6 +263,16 @@ def copy_as_repository(source: Path, tree: Path) -> None:
     git(tree, "commit", "--quiet", "--message=Plain PostgreSQL")
 
 
+def own_copy(source: Path, revision: str | None, folder: Path) -> Path:
+    """A git checkout to plant in, of that revision or else of the files as they are."""
+    tree = folder / "postgresql"
+    if revision:
+        clone_revision(source, revision, tree)
+    else:
+        copy_as_repository(source, tree)
+    return tree
+
+
 def clone_revision(checkout: Path, revision: str, tree: Path) -> None:
     """The files are those of the revision, so a build of it that is in the cache is used."""
     ask = ["git", "-C", str(checkout), "rev-parse", "--verify", f"{revision}^{{commit}}"]

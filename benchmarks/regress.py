@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from plants import Plant, before, clone_revision, copy_as_repository, git, plant
+from plants import Plant, before, git, own_copy, plant
 
 from pytest_pgaio.cli.common import suite_command
 from pytest_pgaio.record.run_record import RunRecord, read_record
@@ -87,11 +87,7 @@ def main() -> int:
     given.output.mkdir(parents=True, exist_ok=True)
     as_expected = True
     with tempfile.TemporaryDirectory() as scratch:
-        tree = Path(scratch) / "postgresql"
-        if given.revision:
-            clone_revision(given.source, given.revision, tree)
-        else:
-            copy_as_repository(given.source, tree)
+        tree = own_copy(given.source, given.revision, Path(scratch))
         for name in given.only or CHANGES:
             git(tree, "checkout", "--quiet", ".")
             plant(tree, CHANGES[name])

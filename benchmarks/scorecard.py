@@ -24,9 +24,8 @@ from plants import (
     FURTHER,
     FURTHER_EXACT,
     PLANTS,
-    clone_revision,
-    copy_as_repository,
     git,
+    own_copy,
     plant,
 )
 
@@ -128,11 +127,7 @@ def main() -> int:
     if given.x:
         extra.append("-x")
     with tempfile.TemporaryDirectory() as scratch:
-        tree = Path(scratch) / "postgresql"
-        if given.revision:
-            clone_revision(given.source, given.revision, tree)
-        else:
-            copy_as_repository(given.source, tree)
+        tree = own_copy(given.source, given.revision, Path(scratch))
         for name in given.only or (EXACT if given.exact else PLANTS):
             git(tree, "checkout", "--quiet", ".")
             plant(tree, CHANGES[name])
