@@ -63,6 +63,12 @@ class Ending:
                 for failure in (self._unwritten, *self._failures):
                     print(printable(f"ERROR: {failure}"), file=sys.stderr)
 
+    @pytest.hookimpl(trylast=True)
+    def pytest_unconfigure(self) -> None:
+        """pytest's capturing puts the full file back, and its last flush would then raise."""
+        if self._unwritten:
+            abandon(sys.stdout)
+
     @pytest.hookimpl(wrapper=True, optionalhook=True)
     def pytest_benchmark_group_stats(self) -> Generator[None, Any, Any]:
         """Its table shows one side of each gate and no verdict, so it is left to -v."""

@@ -157,7 +157,8 @@ def test_shipped_baselines_serve_only_a_run_that_they_cover(cache, recorded, tmp
     assert shelf("revenue[worker-3]").reference_for(None) == (None, None, False)
 
 
-def test_a_run_goes_on_when_standard_output_is_full(project):
+def test_a_run_goes_on_when_standard_output_is_full(project, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     project.write(COUNTED)
     command = [sys.executable, "-m", "pytest", *project.arguments("--update-baselines")]
     with open("/dev/full", "w") as full:
