@@ -1,5 +1,6 @@
 """Changes to plant in PostgreSQL 18, and a repository to plant them in."""
 
+import argparse
 import shutil
 import subprocess
 import sys
@@ -261,6 +262,16 @@ def copy_as_repository(source: Path, tree: Path) -> None:
     git(tree, "init", "--quiet", "--initial-branch=master")
     git(tree, "add", "--all", "--force")
     git(tree, "commit", "--quiet", "--message=Plain PostgreSQL")
+
+
+def planting_parser(doc: str, changes: dict[str, Plant]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=doc.splitlines()[0])
+    parser.add_argument("source", type=Path, help="a PostgreSQL 18 source tree")
+    parser.add_argument("--revision", help="use this revision of a git checkout")
+    parser.add_argument("--only", nargs="+", choices=changes)
+    parser.add_argument("--runs", type=int, default=1, help="runs of each change")
+    parser.add_argument("--output", type=Path, default=Path("pgaio-results"))
+    return parser
 
 
 def own_copy(source: Path, revision: str | None, folder: Path) -> Path:

@@ -4,14 +4,13 @@ python benchmarks/regress.py SOURCE_TREE
 python benchmarks/regress.py GIT_CHECKOUT --revision REL_18_STABLE --only executor --runs 5
 """
 
-import argparse
 import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from plants import Plant, before, git, own_copy, plant
+from plants import Plant, before, git, own_copy, plant, planting_parser
 
 from pytest_pgaio.cli.common import suite_command
 from pytest_pgaio.record.run_record import RunRecord, read_record
@@ -77,12 +76,7 @@ def run_once(name: str, change: Plant, tree: Path, output: Path) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("source", type=Path, help="a PostgreSQL 18 source tree")
-    parser.add_argument("--revision", help="use this revision of a git checkout")
-    parser.add_argument("--only", nargs="+", choices=CHANGES)
-    parser.add_argument("--runs", type=int, default=1, help="runs of each change")
-    parser.add_argument("--output", type=Path, default=Path("pgaio-results"))
+    parser = planting_parser(__doc__, CHANGES)
     given = parser.parse_args()
     given.output.mkdir(parents=True, exist_ok=True)
     as_expected = True

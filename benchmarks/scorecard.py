@@ -6,7 +6,6 @@ python benchmarks/scorecard.py SOURCE_TREE --exact
 python benchmarks/scorecard.py GIT_CHECKOUT --revision REL_18_STABLE --exact
 """
 
-import argparse
 import multiprocessing
 import os
 import random
@@ -27,6 +26,7 @@ from plants import (
     git,
     own_copy,
     plant,
+    planting_parser,
 )
 
 from pytest_pgaio.builds.checkout import Checkout
@@ -104,18 +104,13 @@ def run_suite(name: str, tree: Path, output: Path, extra: list[str]) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("source", type=Path, help="a PostgreSQL 18 source tree")
-    parser.add_argument("--revision", help="use this revision of a git checkout")
-    parser.add_argument("--only", nargs="+", choices=CHANGES)
+    parser = planting_parser(__doc__, CHANGES)
     parser.add_argument("--exact", action="store_true", help="the exact gates and their plants")
     parser.add_argument("--timed", action="store_true", help="leave out the exact gates")
     parser.add_argument("--gate", action="append", default=[], help="run only this gate")
-    parser.add_argument("--runs", type=int, default=1, help="runs of each change")
     parser.add_argument("--disturb", action="store_true", help="add a bursty CPU and disk load")
     parser.add_argument("--anew", choices=("changed", "both"), help="builds to count in every run")
     parser.add_argument("-x", action="store_true", help="stop each run at its first failure")
-    parser.add_argument("--output", type=Path, default=Path("pgaio-results"))
     given = parser.parse_args()
     given.output.mkdir(parents=True, exist_ok=True)
     as_expected = True
