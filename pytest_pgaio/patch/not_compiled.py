@@ -99,6 +99,7 @@ def _branches(code: list[str]) -> Iterator[tuple[range, str, list[str]]]:
         if not (directive := _DIRECTIVE.match(row)):
             continue
         word, condition = directive[1], directive[2].strip(" \t\\")
+        condition = re.sub(r"^defined\s*\((\w+)\)$", r"\1", condition)  # As #ifdef has it.
         negated = word == "ifndef"
         if word in ("elif", "else", "endif") and opened:
             start, tested, was_negated = opened.pop()

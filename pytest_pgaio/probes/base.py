@@ -23,6 +23,9 @@ class Mode(StrEnum):
     """The kind of server that a count is taken on."""
 
     ORDINARY = "ordinary"
+    """A new one for each count."""
+    SHARED = "shared"
+    """An ordinary one that earlier counts may have used, if the workload only reads."""
     CALLGRIND = "callgrind"
     """A warm one that counts share, with settings that make them repeat."""
     AS_TIMED = "callgrind as timed"
@@ -122,6 +125,8 @@ class CountResult:
     """What the workload left in its tables, if it can tell."""
     steps: Steps = field(default_factory=Steps)
     seconds: float = 0
+    shared: bool = False
+    """It was taken on an ordinary server that counts share."""
 
 
 def add_figures(counts: Counts, figures: Figures) -> None:

@@ -24,7 +24,7 @@ _FORMAT = TypeAdapter(CountResult)
 
 
 class CountCache:
-    """`platform` is valgrind's, and empty for a count on an ordinary server."""
+    """`platform` is what a count depends on beside its variant: valgrind's own, or `machine`."""
 
     def __init__(self, host: LocalHost) -> None:
         self._host = host
@@ -59,14 +59,14 @@ class CountCache:
         runs_a_script = workload.may_write and not isinstance(workload, Reader)
         if not workload.is_ours or runs_a_script or workload.dataset().unfollowed:
             return None
-        what = [server_key(host, variant), repr(workload.parameters()), platform or self._machine]
+        what = [server_key(host, variant), repr(workload.parameters()), platform]
         with self._lock:
             name = f"{variant.build.info.digest}-{self._our_code}"
             folder = host.resources.cache.get("counts", name, lambda _: None)
         return folder / f"{digest_of([*what, str(host.resources.disk_for(workload).spec)])}.gz"
 
     @cached_property
-    def _machine(self) -> str:
+    def machine(self) -> str:
         """What a count on an ordinary server also depends on."""
         resources = self._host.resources
         place = os.uname(), os.cpu_count(), resources.workspace.path.stat().st_dev

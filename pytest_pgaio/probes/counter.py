@@ -18,6 +18,8 @@ from .jobs import Job, Jobs
 from .observing import SharedServer, observe
 from .warm import WarmServer, server_key
 
+_NATIVE = (Mode.ORDINARY, Mode.SHARED)
+
 T = TypeVar("T")
 
 
@@ -60,9 +62,9 @@ class Counter:
     def submit_anew(self, variant: Variant, mode: Mode, group: int = 0) -> Future[CountResult]:
         """Without a look in the cache. Only the counts of one `group` share a warm server."""
         host, workload = self.host, variant.workload
-        if mode == Mode.ORDINARY:
+        if mode in _NATIVE:
             job = Job(lambda shared: _timed(partial(observe, host, variant, shared)), variant)
-            if sharing := SharedServer.suits(host, variant):
+            if sharing := mode == Mode.SHARED and SharedServer.suits(host, variant):
                 job.new_server = partial(SharedServer, host, variant)
         else:
             job = self._job(lambda warm: _timed(partial(warm.count, workload)), variant, mode)
@@ -100,7 +102,7 @@ class Counter:
         return Job(action, variant, new)
 
     def _platform(self, mode: Mode) -> str:
-        return "" if mode == Mode.ORDINARY else f"{mode} {self.valgrind().platform}"
+        return f"{mode} {self._cache.machine if mode in _NATIVE else self.valgrind().platform}"
 
 
 def _timed(count: Callable[[], CountResult]) -> CountResult:

@@ -70,7 +70,9 @@ def observe(host: Host, variant: Variant, shared: SharedServer | None = None) ->
     figures, counts = {**probing.figures, **_reported(sample)}, Counts()
     exact = (name for name, row in MEASURES.items() if row.exact)
     add_figures(counts, {name: figures[name] for name in exact if name in figures})
-    return CountResult(counts, sample.answer, settings, sample=sample, gaps=probing.gaps)
+    return CountResult(
+        counts, sample.answer, settings, sample=sample, gaps=probing.gaps, shared=bool(shared)
+    )
 
 
 def _reported(sample: Sample) -> Figures:

@@ -26,6 +26,8 @@ class Assignment:
     seconds: float = 0
     added: frozenset[int] = frozenset()
     """The lines of the file that the patch wrote."""
+    only: int | None = None
+    """The line of the one statement to count, if no other is."""
     crash: str = ""
     """What happened, if the server under test did not survive the file."""
 

@@ -11,6 +11,7 @@ from ..options.values import PLACEHOLDER
 from ..record.counts import Change, Counted
 from ..record.gate import CONTROL, SUBJECT, Check, Finding, GateRecord
 from ..verdict import wording
+from ..verdict.recount import moved_measures
 from . import gate_table, sides, text
 from .document import Code, Document, Items, Paragraph, Row, Table
 from .facts import first_line
@@ -128,7 +129,7 @@ def _exact(gate: GateRecord, compared: Counted, *, brief: bool) -> Document:
     steps = [f"from {step_sentence(s)}" for s in gate.steps if s.change.measure in measures]
     table = counts_table(gate, compared)
     if brief:
-        moved = {c.measure for c in compared.changes if c.reported or c.outcome == "inconclusive"}
+        moved = moved_measures(compared.changes)
         table = replace(table, rows=[row for row in table.rows if row.cells[0] in moved])
         culprits = culprits[:2]
     return [*_lead(islice(filter(None, leads), 2)), table, Items([*steps, *culprits])]

@@ -12,7 +12,13 @@ from ..record.measures import MEASURES, Measure, Metric, measure_of
 from ..system.errors import NothingToCompare, PgaioError
 from ..verdict import counts as judge
 from ..verdict import wording
-from ..verdict.recount import ON_ORDINARY_SERVERS, UNDER_CALLGRIND, Repeats, counts_needed
+from ..verdict.recount import (
+    ON_ORDINARY_SERVERS,
+    UNDER_CALLGRIND,
+    Repeats,
+    counts_needed,
+    moved_measures,
+)
 from ..workloads.paths import CODE_PATHS
 from .case import GateCase
 from .experiment import Experiment
@@ -25,7 +31,7 @@ workers' queue is locked. How often that happens depends on the machine."""
 
 
 class ExactExperiment(Experiment):
-    mode: ClassVar[Mode]
+    mode: Mode
     repeats: ClassVar[Repeats]
     fewest_runs: int
     """Of the build under test."""
@@ -145,15 +151,29 @@ class ExactExperiment(Experiment):
 
 
 class CounterExperiment(ExactExperiment):
-    """On ordinary servers, a new one for each run."""
+    """On ordinary servers. Shared ones can show that nothing differs; only new ones show what does.
 
-    mode = Mode.ORDINARY
+    A patch may leave behind what we cannot clear away, such as the buffers of abandoned reads.
+    """
+
+    mode = Mode.SHARED
     repeats = ON_ORDINARY_SERVERS
     fewest_runs = 4  # A build may misbehave in only some of its backends.
+    _shared = False
 
     def take(self, variant: Variant, result: CountResult) -> None:
         if not result.counts.totals:
             raise PgaioError(f"{type(variant.workload).__name__} reports no I/O counters")
+        self._shared |= result.shared
+
+    def step(self) -> None:
+        super().step()
+        if self._shared and not self._wanted() and moved_measures(self._changes):
+            self.mode, self._shared = Mode.ORDINARY, False
+            self.first.clear()
+            for name, runs in self.runs.items():
+                runs.clear()
+                self.sides[name].samples.clear()
 
     def moved_bounds(self) -> Mapping[str, Measure]:
         if REFERENCE in self.runs or "io_min_workers" not in self.sides[SUBJECT].settings:

@@ -11,6 +11,7 @@ from ..builds.trees import Tree
 from ..patch.coverage import Coverage
 from ..patch.find import find_changes
 from ..record.gate import GateRecord
+from ..record.measures import MEASURES, Metric
 from ..record.patch import Step
 from .case import GateCase
 from .context import Context
@@ -33,7 +34,8 @@ def count_steps(
         if not changes.same_code:
             context.say(f"counting what moved again, at patch {number} of {len(titles)}")
             at_step = partial(_at_step, after, before, Coverage(changes))
-            counted = recount({key: at_step(cases[key]) for key in movers}, f"patch-{number}")
+            step_cases = {key: at_step(cases[key], gate) for key, gate in movers.items()}
+            counted = recount(step_cases, f"patch-{number}")
             for gate, again in zip(movers.values(), counted.values(), strict=True):
                 measures = {change.measure for change in moved(gate)}
                 gate.steps += [
@@ -49,11 +51,18 @@ def count_steps(
     return notes
 
 
-def _at_step(after: Build, before: Build, coverage: Coverage, case: GateCase) -> GateCase:
-    """Of PostgreSQL's tests, the statements that run this patch's own code are counted."""
-    lines = coverage.changes.places
-    assignment = case.assignment and replace(case.assignment, lines=lines)
-    return replace(case, subject=after, reference=before, coverage=coverage, assignment=assignment)
+def _at_step(
+    after: Build, before: Build, coverage: Coverage, case: GateCase, gate: GateRecord
+) -> GateCase:
+    """Of a test file, only the worst statement is counted, and with the other gates' bound."""
+    case = replace(case, subject=after, reference=before, coverage=coverage)
+    if not case.assignment:
+        return case
+    return replace(
+        case,
+        assignment=replace(case.assignment, only=gate.statements[0].line),
+        terms=replace(case.terms, build_bound=MEASURES[Metric.INSTRUCTIONS].bound),
+    )
 
 
 def _builds(source: Source, steps: Sequence[Tree], notes: list[str]) -> Iterator[tuple[int, Build]]:

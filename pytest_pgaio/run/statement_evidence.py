@@ -143,8 +143,15 @@ class Outcomes:
                 for finding in judge.findings("build", [c for c in changes if c.outcome == "fail"])
                 if not any(_covers(earlier, finding) for earlier in findings)
             ]
-            if over:
+            if statement is failed[0]:
                 over[0].text = f"{self._where(statement)}, `{statement.shown}`: {over[0].text}"
+            else:
+                said = {
+                    c.measure: wording.before_and_after(c.measure, c.before, c.after)
+                    for c in changes
+                }
+                for finding in over:
+                    finding.text = f"{said[finding.measure]} at line {statement.line}"
             findings += over
         return findings
 
@@ -223,7 +230,8 @@ class Outcomes:
     def _recorded(
         self, failed: list[Statement], judged: Mapping[Statement, Pairs]
     ) -> Iterator[CountedStatement]:
-        for statement, tally in self.tallies.items():
+        for statement in dict.fromkeys([*failed, *self.tallies]):
+            tally = self.tallies[statement]
             change = tally.totals.changes()[0]
             passed = statement in judged and not tally.suspect
             yield CountedStatement(

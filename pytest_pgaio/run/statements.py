@@ -76,12 +76,16 @@ class StatementsExperiment(Experiment):
         assignment, found, host = self._assignment, self._found, self._counter.host
         changed = self._coverage.changes.addresses
         found.statements = study(host, assignment.player, self._sides, self._test, changed)
-        if not any(statement.hits for statement in found.statements):
+        reaching = [s for s in found.statements if s.hits and assignment.only in (None, s.line)]
+        if not reaching:
             raise NothingToCompare(f"no statement of {self._test.path} runs changed code")
         self._count_as_run([statement for statement in found.statements if statement.new])
-        found.chosen = choosing.choose_statements(
-            found.statements, assignment.lines, assignment.seconds
-        )
+        if assignment.only:
+            found.chosen = [statement for statement in reaching if not statement.new]
+        else:
+            found.chosen = choosing.choose_statements(
+                found.statements, assignment.lines, assignment.seconds
+            )
         if not found.chosen and not any(s.new and s.hits for s in found.statements):
             raise NothingToCompare(f"the statements of {self._test.path} would take too long")
         busiest = sorted(found.chosen, key=lambda s: (-sum(s.hits.values()), choosing.cost(s)))

@@ -22,10 +22,13 @@ ON_ORDINARY_SERVERS = Repeats(4, 7)
 """All of seven runs of one build are worse than all of its twin's once in 3,432 times."""
 
 
+def moved_measures(changes: Sequence[Change]) -> list[str]:
+    return [c.measure for c in changes if c.reported or c.outcome == "inconclusive"]
+
+
 def counts_needed(changes: Sequence[Change], sides: Sequence[Runs], repeats: Repeats) -> int:
     """How many counts each side needs in all, given how those taken so far differ."""
-    moved = [c.measure for c in changes if c.reported or c.outcome == "inconclusive"]
-    if not moved:
+    if not (moved := moved_measures(changes)):
         return 1
     typical = [combined(runs) for runs in sides]
     for name in moved:

@@ -60,6 +60,24 @@ choose(int fork)
     }
 }
 
+/* In a large function, gcc lets reports share their last call. Here it has to be asked. */
+#ifndef __clang__
+__attribute__((optimize("Os")))
+#endif
+APART void
+report(int fork)
+{
+    if (fork == 1)
+        complain("one", 1), errfinish(__FILE__, __LINE__);
+    else if (fork == 7)
+        complain("seven", 7), errfinish(__FILE__, __LINE__);
+    else if (fork == 9)
+        complain("nine", 9), errfinish(__FILE__, __LINE__);
+    else
+        spin(fork);
+    total = fork;
+}
+
 APART void
 wait_for(int block)
 {

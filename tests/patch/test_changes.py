@@ -217,7 +217,7 @@ def test_code_that_was_not_compiled_is_named_with_its_option(patched):
     patch.add({})
     assert not_compiled(patch.patch()) == [
         "changed lines that were not compiled, in md.c (1): they need the meson option lz4=enabled",
-        "changed lines that were not compiled, in md.c (1): they need defined(WIN32)",
+        "changed lines that were not compiled, in md.c (1): they need WIN32",
     ]
     assert "--meson lz4=enabled" in patch_steps(patch.patch(), "same code")[0]
     assert made.lines.same_code

@@ -177,8 +177,10 @@ def test_scans_that_share_a_server_count_as_on_a_new_one(hosts, counter):
         replace(arm(hosts, each), timed=False) for each in (api.Maintenance("prewarm"), RINGED)
     ]
     sides[0] = replace(sides[0], workload=replace(sides[0].workload, megabytes=72))
-    *_, shared = counter.count([*sides, sides[1]], Mode.ORDINARY)
+    *_, shared = counter.count([*sides, sides[1]], Mode.SHARED)
     assert len(list(hosts.workspace.path.glob("cluster-*"))) == 1
-    changes = compare([count(hosts, RINGED)], [shared.counts])
+    (new,) = counter.count(sides[1:], Mode.ORDINARY)
+    assert (shared.shared, new.shared) == (True, False)
+    changes = compare([new.counts], [shared.counts])
     assert len(changes) > 6
     assert not [change for change in changes if change.reported]

@@ -1,9 +1,11 @@
 """How counts share cores and servers."""
 
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from helpers import SUITE
 
 from pytest_pgaio.probes import jobs
 from pytest_pgaio.probes.jobs import Job, Jobs
@@ -115,3 +117,11 @@ def test_a_server_with_much_data_ends_when_no_count_waits_for_it(monkeypatch):
     queue = Jobs({})
     first, second = (queue.add(Job(lambda it: it, variant(), Server, "k")).result() for _ in "12")
     assert first is not second
+
+
+def test_gates_whose_servers_do_not_all_get_their_rings_pass(project, stock, io_uring):
+    project.pytester.makeconftest(Path(__file__).with_name("few_rings.py").read_text())
+    chosen = (*SUITE, "-k", "scan_counters", "--pgaio-profile=quick", "--pgaio-size=scan_mb=16")
+    result = project.run(*chosen, "--io-method=io_uring", f"--pgaio-reference={stock.bindir}", "-s")
+    assert set(project.verdicts.values()) == {"pass"}
+    assert "refused a server its rings" in result.text

@@ -91,7 +91,7 @@ def test_the_files_that_reach_changed_code_become_gates(project, builds, tree):
     slow = project.gate("regress[slow")
     assert "instructions: toy_slower +" in slow.message
     assert "regress/sql/slow.sql:6, `SELECT toy_slower(5000) FROM copy;`: +" in slow.message
-    assert [(each.line, each.outcome) for each in slow.statements] == [(4, "pass"), (6, "fail")]
+    assert [(each.line, each.outcome) for each in slow.statements] == [(6, "fail"), (4, "pass")]
     assert "--pgaio-accept='regress[slow-worker-3]=" in result.text
     ratio = slow.findings[0].times_worse
     for accepted, verdict in ((ratio * 1.01, "pass"), (ratio * 0.99, "fail")):

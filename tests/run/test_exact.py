@@ -8,7 +8,7 @@ import pytest
 from simulation import BUILD, OTHER_BUILD, Machine, gate_case, run_gate
 
 from pytest_pgaio import CODE_PATHS, Scan
-from pytest_pgaio.probes.base import CountResult
+from pytest_pgaio.probes.base import CountResult, Mode
 from pytest_pgaio.record.counts import Counts
 from pytest_pgaio.run.unchanged import counts_unchanged
 from pytest_pgaio.system.errors import Unavailable
@@ -73,6 +73,19 @@ def test_a_change_is_counted_again_and_what_differs_from_itself_is_not_cached(
     assert (gate.verdict, len(gate.first)) == (verdict, rounds)
     assert [counting.cached[side] for side in ("subject", "reference")] == cached
     assert any("changed: " in note for note in gate.notes) == (subject[0] == 900)
+
+
+@pytest.mark.parametrize(("on_new_servers", "verdict"), [(289, "pass"), (641, "fail")])
+def test_what_differs_on_a_shared_server_is_judged_only_on_new_ones(on_new_servers, verdict):
+    class Littering(Recorded):
+        def submit(self, variant, mode, number):
+            self.more = {"shared": mode == Mode.SHARED}
+            self.sides["subject"] = [641 if mode == Mode.SHARED else on_new_servers] * 7
+            return super().submit(variant, mode, number)
+
+    counter = Littering(("", ""), "buffers taken", reference=[289] * 7)
+    gate = run_gate(Machine(None), BUILD, Scan(), counter=counter, reference=BUILD)
+    assert (gate.verdict, gate.counted.subject.ranges) == (verdict, {})
 
 
 def test_a_single_count_with_nothing_to_agree_with_is_not_cached():
