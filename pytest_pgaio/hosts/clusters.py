@@ -18,7 +18,7 @@ from ..servers.local import Launch, LocalServer
 from ..servers.settings import Setup, for_build
 from ..system.cache import Cache, folder_size
 from ..system.errors import BadFile, PgaioError
-from ..system.workspace import Workspace, reachable
+from ..system.workspace import Workspace, discard, reachable
 from ..workloads.dataset import Dataset
 from .disk_format import fingerprint
 from .restoring import remove, restore
@@ -67,7 +67,7 @@ class Clusters:
         try:
             disk.copy(source / "data", folder / "data", flush=flush)
         except PgaioError as error:
-            shutil.rmtree(folder, ignore_errors=True)
+            discard(folder)
             raise PgaioError(f"cannot copy a cluster; see --pgaio-datadir: {error}") from None
         (folder / "logs").mkdir()
         self._workspace.give(folder)
@@ -146,7 +146,7 @@ class Clusters:
             (entry / "data" / name).unlink()
             (entry / "data" / name).write_text(text)
         (entry / "format").write_text(fingerprint(build, data, owner))
-        shutil.rmtree(folder)
+        discard(folder)
 
     def _generate(self, build: Build, data: Dataset, entry: Path) -> None:
         self._cache.say(f"generating the data set {entry.name.rsplit('-', 2)[0]}")
@@ -162,7 +162,7 @@ class Clusters:
             self._workspace.run(reset, cwd=folder, owner=self._workspace.owner, timeout=None)
             shutil.copytree(folder / "data", entry / "data", symlinks=True, copy_function=copy_file)
         finally:
-            shutil.rmtree(folder, ignore_errors=True)
+            discard(folder)
 
 
 def _settle(server: LocalServer) -> None:

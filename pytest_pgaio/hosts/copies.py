@@ -1,7 +1,6 @@
 """The run's copies of clusters. Each running server has one to itself."""
 
 import random
-import shutil
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from ..builds.build import Build
 from ..disks.plain import Disk
 from ..servers.local import CHANGED
 from ..system.errors import Unavailable, Undecided
+from ..system.workspace import discard
 from ..workloads.dataset import Dataset
 from .clusters import Clusters
 from .host import Variant
@@ -46,13 +46,13 @@ class Copies:
                     self._spares.append((name, folder))
                 self.release_spares(MOST_SPARES)
             else:
-                shutil.rmtree(folder, ignore_errors=True)
+                discard(folder)
 
     def release_spares(self, kept: int = 0) -> None:
         with self._lock:
             surplus = [self._spares.pop(0) for _ in range(len(self._spares) - kept)]
         for _, folder in surplus:
-            shutil.rmtree(folder, ignore_errors=True)
+            discard(folder)
 
     @contextmanager
     def lease(self, variant: Variant, data: Dataset, disk: Disk) -> Iterator[Path]:
@@ -71,7 +71,7 @@ class Copies:
             _give_back(folder, free, variant)
             raise
         except BaseException:
-            shutil.rmtree(folder, ignore_errors=True)
+            discard(folder)
             raise
         _give_back(folder, free, variant)
 
@@ -79,12 +79,12 @@ class Copies:
         with self._lock:
             private = [self._free.pop(key) for key in list(self._free) if key[2] == f"gate {gate}"]
         for folder in (folder for folders in private for folder in folders):
-            shutil.rmtree(folder, ignore_errors=True)
+            discard(folder)
 
 
 def _give_back(folder: Path, free: list[Path], variant: Variant) -> None:
     if (folder / CHANGED).exists() or variant.spends_its_copy:
-        shutil.rmtree(folder)
+        discard(folder)
     else:
         free.append(folder)
 

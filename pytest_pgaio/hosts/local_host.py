@@ -1,6 +1,5 @@
 """Servers of our own: a new one for each sample."""
 
-import shutil
 import statistics
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,6 +16,7 @@ from ..servers.availability import io_uring_cause
 from ..servers.local import Launch, LocalServer
 from ..servers.settings import COMMON, Setup, megabytes
 from ..system.errors import PgaioError, Unavailable, Undecided
+from ..system.workspace import discard
 from ..workloads.base import Workload
 from . import prefault
 from .clusters import Clusters
@@ -69,7 +69,7 @@ class LocalHost(Host):
             with LocalServer(resources.workspace, folder, launch).running(deadline=False) as server:
                 yield server
         finally:
-            shutil.rmtree(folder, ignore_errors=True)
+            discard(folder)
 
     @contextmanager
     def disposable(self, variant: Variant, *, empty: bool = False) -> Iterator[LocalServer]:
@@ -78,7 +78,7 @@ class LocalHost(Host):
         data = None if empty else resources.data_for(variant.workload)
         folder = self.clusters.copy(variant.build, data, flush=False)
         with ExitStack() as stack:
-            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            stack.callback(discard, folder)
             server = LocalServer(
                 resources.workspace, folder, replace(self.launch(variant), disk=None)
             )

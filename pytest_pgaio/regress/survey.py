@@ -19,6 +19,7 @@ from ..patch.changes import Place
 from ..patch.traps import Traps
 from ..servers.local import LocalServer
 from ..system.errors import PgaioError
+from ..system.workspace import discard
 from .choosing import choose_files
 from .lines import Lines
 from .player import SERVER_ENV, Player
@@ -160,7 +161,7 @@ class Surveyor:
         needed = {(test.suite, test.group) for test in (*survey.chosen, *survey.crashes)}
         for key in self._states.keys() - needed - {spare}:
             for state in self._states.pop(key):
-                shutil.rmtree(state)
+                discard(state)
 
 
 def _crash(test: SqlTest, log: str, error: PgaioError) -> str:

@@ -24,7 +24,7 @@ from ..system.errors import (
     Undecided,
 )
 from ..system.signals import check_stop, on_stop, stopping
-from ..system.workspace import Workspace
+from ..system.workspace import Workspace, discard
 from .availability import NO_LOCKED_MEMORY, raise_soft_limits
 from .base import POLL, Rows, Server
 from .faults import explained
@@ -262,7 +262,7 @@ class LocalServer(Server):
         if standby := self.standby:
             self.standby = None
             standby.close()
-            shutil.rmtree(standby.folder, ignore_errors=True)
+            discard(standby.folder)
 
     def _twin(self, folder: Path) -> "LocalServer":
         return LocalServer(self.workspace, folder, self.launch)

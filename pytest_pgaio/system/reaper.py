@@ -54,9 +54,13 @@ def end_processes(folder: Path) -> None:
     _free_shared_memory(segments)
 
 
-def remove_run(folder: Path) -> None:
+def end_run(folder: Path) -> None:
     end_processes(folder)
     undo.remove_cgroups(folder)
+
+
+def remove_run(folder: Path) -> None:
+    end_run(folder)
     # Twice, since a program under sudo is not ours to end, and may mount until its folder is gone.
     for _ in range(2):
         undo.unmount(folder)

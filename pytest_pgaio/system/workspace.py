@@ -20,6 +20,7 @@ import psutil
 from . import reaper
 from .errors import PgaioError
 from .process import Owner, Say, run, try_lock
+from .signals import stopping
 
 PREFIX = "pgaio-run-"
 LOCK = "pgaio.lock"
@@ -30,7 +31,7 @@ NEVER_INLINE = (*MEMORY_FILESYSTEMS, "overlay")
 
 
 class Workspace:
-    """Everything in it, processes included, is gone after `close` or soon after our death."""
+    """Everything in it, processes included, is gone after `close`, or soon after a stop."""
 
     def __init__(self, datadir: Path | None = None, cache: Path | None = None) -> None:
         self.owner = _server_owner()
@@ -45,16 +46,15 @@ class Workspace:
         # A socket's path has 107 bytes at most, and PostgreSQL splits it at commas.
         plain = re.fullmatch(r"[\w/.-]{1,64}", str(self.path), re.ASCII)
         self._sockets = self.path if plain else self._private_folder(Path("/tmp").resolve())
-        self._stack.enter_context(
-            subprocess.Popen(
-                [sys.executable, "-m", reaper.__name__, self.path, self._sockets],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                cwd="/",
-                start_new_session=True,
-            )
+        watcher = subprocess.Popen(
+            [sys.executable, "-m", reaper.__name__, self.path, self._sockets],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            start_new_session=True,
         )
+        self._stack.callback(_hand_over, watcher)
 
     def close(self) -> None:
         self._stack.close()
@@ -120,8 +120,19 @@ class Workspace:
         lock = self._stack.enter_context((path / "new").open("w"))
         fcntl.flock(lock, fcntl.LOCK_EX)
         (path / "new").rename(path / LOCK)
-        self._stack.callback(reaper.remove_run, path)
+        self._stack.callback(lambda: (reaper.end_run if stopping() else reaper.remove_run)(path))
         return path
+
+
+def discard(folder: Path) -> None:
+    """A folder in a workspace. Deleting clusters takes seconds, so a stop leaves it to the reaper."""
+    if not stopping():
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _hand_over(watcher: subprocess.Popen[bytes]) -> None:
+    with suppress(subprocess.TimeoutExpired):
+        watcher.communicate(timeout=1 if stopping() else None)
 
 
 @contextmanager

@@ -210,3 +210,14 @@ def test_overlayfs_is_avoided_and_otherwise_named(scratch, cache, stock, monkeyp
                 hosts.sample(arm(hosts, Scan(goes_async=False)))
     finally:
         subprocess.run(["umount", merged], check=True)
+
+
+def test_a_stop_waits_for_no_deleting_and_the_files_still_go(scratch, monkeypatch):
+    space = Workspace(scratch)
+    cluster = space.new_folder("cluster")
+    monkeypatch.setattr(workspace, "stopping", lambda: True)
+    monkeypatch.setattr("shutil.rmtree", lambda *_, **__: pytest.fail("the run itself deleted"))
+    workspace.discard(cluster)
+    space.close()
+    monkeypatch.undo()
+    wait_until(lambda: not list(scratch.iterdir()))
