@@ -1,3 +1,5 @@
+import os
+import shutil
 import struct
 import subprocess
 import sys
@@ -104,6 +106,14 @@ def patch_program(program, old, new):
     program.unlink()
     program.write_bytes(data.replace(old, new))
     program.chmod(0o755)
+
+
+def without_settings(build, prefix, *names):
+    """The bin directory of a copy that knows these settings by other names."""
+    shutil.copytree(build.bindir.parent, prefix, symlinks=True, copy_function=os.link)
+    for name in (name.encode() for name in names):
+        patch_program(prefix / "bin" / "postgres", name + b"\0", name[:-1] + b"x\0")
+    return prefix / "bin"
 
 
 def git(folder, *arguments):

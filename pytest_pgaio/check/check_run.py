@@ -14,6 +14,7 @@ from ..run.case import GateCase
 from ..run.context import Context
 from ..run.gates import GateRun, Selection
 from ..run.kinds import KINDS
+from ..run.new_settings import Varied, check_varied
 from ..run.patch import runs_changed_code
 from ..run.run import T
 from ..run.scheduler import Scheduler
@@ -29,9 +30,15 @@ NO_TIME = "--time-limit left no time"
 
 class CheckRun(GateRun):
     def __init__(
-        self, context: Context, selection: Selection, command: Sequence[str], seconds: float
+        self,
+        context: Context,
+        selection: Selection,
+        command: Sequence[str],
+        seconds: float,
+        varied: Varied,
     ) -> None:
-        super().__init__(context, replace(selection, command=shlex.join(command)))
+        check_varied(context, varied)
+        super().__init__(context, replace(selection, command=shlex.join(command), varied=varied))
         self._words = list(command)
         if (series := self.record.series) and series.base and not context.options.base:
             # The reader's HEAD is another commit.

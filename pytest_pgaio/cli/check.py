@@ -36,6 +36,13 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "files", nargs="*", type=Path, metavar="PATCH", help="by default, the working tree"
     )
     measuring.add_build_arguments(parser)
+    parser.add_argument(
+        "--vary",
+        action="append",
+        default=[],
+        metavar="NAME=A,B",
+        help="also count at these values of a setting that the patch adds; it repeats",
+    )
     group = parser.add_argument_group("the result")
     group.add_argument(
         "--time-limit",
@@ -73,7 +80,8 @@ def run(given: argparse.Namespace) -> int:
     outputs = {f"-o {path}": path for path in given.output} | {"--json": given.json}
     config = given.config and Path(given.config).expanduser()
     check_outputs(outputs, inputs=[*patch_paths(given.patches), *config_files(config)])
-    check = Check([*_command(given)], seconds, partial(_choose_two, given.build), say_aside)
+    varied = measuring.varied_settings(given.vary)
+    check = Check([*_command(given)], seconds, varied, partial(_choose_two, given.build), say_aside)
     code = check.run([*_for_pytest(given), *split_args(given.args)])
     if check.record:
         _finish(given, check.record)
@@ -122,7 +130,7 @@ def _command(given: argparse.Namespace) -> Iterator[str]:
         yield from ("--source", str(given.source))
     # The reader has these files from the same mail, in a folder of their own.
     yield from (path.name if path.is_file() else str(path) for path in given.patches)
-    for name in ("build", "base", "meson", "time_limit", "args"):
+    for name in ("build", "base", "meson", "vary", "time_limit", "args"):
         yield from _words(f"--{name.replace('_', '-')}", getattr(given, name))
     for option in (option for option in _SHARED if option.name not in _THIS_MACHINES):
         yield from _words(_short(option), getattr(given, option.name))

@@ -1,8 +1,6 @@
 """Compare builds, the steps of a patch series, or settings, and print a table to mail."""
 
 import argparse
-import csv
-import re
 from collections.abc import Sequence
 
 from ..options.values import positive
@@ -33,7 +31,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> int:
-    varied = varied_settings(given.vary)
+    varied = measuring.varied_settings(given.vary)
     for name in ("io_method", "io_workers"):
         if name in varied:
             setattr(given, name, ",".join(varied.pop(name)))
@@ -63,16 +61,6 @@ def run(given: argparse.Namespace) -> int:
             instructions = not given.no_instructions
             run.measure(cells, seconds, overtime=not limit, counts=True, instructions=instructions)
     return measuring.finish(given, run.record, render.render(run.record, "text"))
-
-
-def varied_settings(lines: Sequence[str]) -> dict[str, tuple[str, ...]]:
-    """Single quotes go around a value that is empty or holds a comma, as in postgresql.conf."""
-
-    def split(text: str) -> list[str]:
-        return next(csv.reader([text.replace("\n", " ")], quotechar="'", skipinitialspace=True))
-
-    folded = [re.sub(r"^[^=]*", lambda name: name[0].lower(), line) for line in lines]
-    return measuring.axes_of(folded, "--vary", split)
 
 
 def _usual_seconds(cells: Sequence[Cell], duration: int) -> float:

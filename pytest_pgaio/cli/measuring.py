@@ -1,6 +1,7 @@
 """The arguments that `compare` and `advise` share, and the run that they lead to."""
 
 import argparse
+import csv
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -142,6 +143,16 @@ def axes_of(
         values = (value.strip() for value in split(text))
         axes[name] = tuple(dict.fromkeys([*axes.get(name, ()), *values]))
     return axes
+
+
+def varied_settings(lines: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """Single quotes go around a value that is empty or holds a comma, as in postgresql.conf."""
+
+    def split(text: str) -> list[str]:
+        return next(csv.reader([text.replace("\n", " ")], quotechar="'", skipinitialspace=True))
+
+    folded = [re.sub(r"^[^=]*", lambda name: name[0].lower(), line) for line in lines]
+    return axes_of(folded, "--vary", split)
 
 
 def variables_of(lines: Sequence[str]) -> dict[str, tuple[str, ...]]:

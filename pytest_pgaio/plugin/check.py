@@ -13,6 +13,7 @@ from ..check.check_run import CheckRun
 from ..record.run_record import RunRecord
 from ..run.context import Context
 from ..run.gates import Selection
+from ..run.new_settings import Varied
 from ..system.errors import tail
 from ..system.signals import stoppable
 from . import SESSION
@@ -26,6 +27,7 @@ from .session import Session
 class Check:
     command: Sequence[str]
     seconds: float
+    varied: Varied
     choose_builds: Callable[[Context], None]
     """For builds that pytest's options cannot name."""
     say: Callable[[str], None]
@@ -52,8 +54,9 @@ class CheckSession(Session):
         self.screen.divert(sys.stderr, check.say)
 
     def new_run(self, selected: Selection) -> CheckRun:
-        run = CheckRun(self.context, selected, self._check.command, self._check.seconds)
-        self._check.record = run.record
+        check = self._check
+        run = CheckRun(self.context, selected, check.command, check.seconds, check.varied)
+        check.record = run.record
         return run
 
     def pytest_sessionstart(self) -> None:

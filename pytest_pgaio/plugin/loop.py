@@ -80,8 +80,8 @@ class Loop:
         self._screen.progress(len(self._run.record.gates), self._total, status, live=True)
 
     def _decided(self, tasks: list[GateTask], *, live: bool) -> Generator[GateTask, None, None]:
-        run, stage = self._run, Stage(tasks, self._run.clock)
-        stage.timing_follows = run.scheduler.has_gates
+        run = self._run
+        stage = Stage(tasks, run.clock, timing_follows=run.scheduler.has_gates)
 
         def watch() -> None:
             decided = len(run.record.gates)

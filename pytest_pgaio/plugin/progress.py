@@ -15,11 +15,14 @@ PRIOR_SHARE = 0.25
 class Stage:
     """The exact gates of a run, or its timed ones."""
 
-    def __init__(self, tasks: Sequence[GateTask], clock: Callable[[], float]) -> None:
+    def __init__(
+        self, tasks: Sequence[GateTask], clock: Callable[[], float], *, timing_follows: bool = False
+    ) -> None:
         self._tasks = tasks
+        self._estimates = {task: _estimate(task) for task in tasks}
         self._clock = clock
         self._started = clock()
-        self.timing_follows = False
+        self._timing_follows = timing_follows
 
     def status(self, decided: int, total: int, budget: float) -> str:
         """`budget` is what the run may still spend on timing."""
@@ -27,7 +30,7 @@ class Stage:
         tally = f"{decided} of {total} gates decided"
         if all(task.label.exact for task in self._tasks):
             text = f"counting: {tally}, about {time_left(self._seconds_to_go())}"
-            if self.timing_follows:
+            if self._timing_follows:
                 text += " before timing"
             ranks = waiting[0].case.counter.ranks if waiting and waiting[0].case.counter else {}
             names = sorted((task.label.name for task in waiting), key=lambda n: ranks.get(n, 0))
@@ -40,8 +43,8 @@ class Stage:
         return text
 
     def _seconds_to_go(self) -> float:
-        done = sum(_estimate(task) for task in self._tasks if not task.standing)
-        to_go = sum(_estimate(task) for task in self._tasks if task.standing)
+        done = sum(seconds for task, seconds in self._estimates.items() if not task.standing)
+        to_go = sum(seconds for task, seconds in self._estimates.items() if task.standing)
         prior = PRIOR_SHARE * (done + to_go)
         seconds = self._clock() - self._started + prior / at_once()
         return seconds * to_go / (done + prior) if to_go else 0

@@ -32,7 +32,7 @@ class Step(Model):
 
 
 class Trial(Model):
-    """Some instruction gates with another value of a new setting, against the reference."""
+    """Some exact gates with another value of a new setting, against the reference."""
 
     value: str
     gates: NonNegativeInt

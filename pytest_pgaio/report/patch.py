@@ -1,7 +1,7 @@
 """What a run says of its patch."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 
 from ..record.counts import Change
@@ -9,8 +9,10 @@ from ..record.gate import GateRecord
 from ..record.measures import measure_of
 from ..record.patch import NewSetting, Patch, Step, Trial
 from ..verdict import wording
+from .document import Row, Table
 
 MOST_NAMED = 3
+MOST_ROWS = 6
 
 
 def patch_sentence(patch: Patch) -> str:
@@ -68,11 +70,49 @@ def new_settings(patch: Patch) -> list[str]:
         values = ", ".join(setting.values) if setting.type == "enum" else setting.type
         text = f"{setting.name} ({values}; {setting.default or 'empty'} by default)"
         others = {*setting.values} - {setting.default, *(trial.value for trial in setting.tried)}
-        if (patch.not_run or patch.not_compiled) and (others or not setting.values):
+        untried = others if setting.values else not setting.tried
+        if (patch.not_run or patch.not_compiled) and untried:
             given = f"{setting.name}={min(others, default='VALUE')}"
-            text += f"; try it with --set {given} (for gates, --pgaio-set)"
+            text += f"; try it with --vary {given} (for gates, --pgaio-set)"
         lines += [text, *(_tried(setting, trial, patch.unit) for trial in setting.tried)]
     return lines
+
+
+def settings_tables(patch: Patch, gates: Sequence[GateRecord]) -> list[Table]:
+    """The base, the patch at a setting's default, and the patch at each value that was tried."""
+    totals = {gate.name: gate.counted.subject.totals for gate in gates if gate.counted}
+    tables = []
+    for setting in patch.settings:
+        rows = []
+        for gate, change in _most_moved(setting, totals):
+            name = change.measure
+            figures = [change.before, totals[gate][name]]
+            cells = [wording.value(name, figure) for figure in figures]
+            for trial in setting.tried:
+                after = [c.after for c in trial.changes.get(gate, ()) if c.measure == name]
+                cells.append(wording.value(name, after[0]) if after else "as base")
+            rows.append(Row([f"{wording.label(name)} in {gate}", *cells]))
+        values = (setting.default, *(trial.value for trial in setting.tried))
+        heading = [setting.name, "base", *(f"patch, {value or 'empty'}" for value in values)]
+        tables.append(Table(heading, rows))
+    return tables
+
+
+def _most_moved(
+    setting: NewSetting, totals: Mapping[str, Mapping[str, float]]
+) -> list[tuple[str, Change]]:
+    """For each measure, the gates where another value gains most and costs most."""
+    found: dict[tuple[str, bool], tuple[float, str, Change]] = {}
+    for trial in setting.tried:
+        for gate, changes in trial.changes.items():
+            for change in (c for c in changes if c.measure in totals.get(gate, ())):
+                measure = measure_of(change.measure)
+                loss = measure.loss(totals[gate][change.measure], change.after)
+                key = change.measure, loss > 0
+                if abs(loss) > (found[key][0] if key in found else measure.reported):
+                    found[key] = abs(loss), gate, change
+    ranked = sorted(found.values(), key=lambda move: -move[0])
+    return [(gate, change) for _, gate, change in ranked[:MOST_ROWS]]
 
 
 def _tried(setting: NewSetting, trial: Trial, unit: str) -> str:

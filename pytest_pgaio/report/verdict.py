@@ -8,7 +8,7 @@ from ..verdict import wording
 from ..verdict.policy import conclude
 from . import facts
 from .document import Code, Document, Items, Paragraph, Style
-from .patch import by_patch, new_settings, patch_sentence, patch_steps
+from .patch import by_patch, new_settings, patch_sentence, patch_steps, settings_tables
 
 ORDER = ("fail", "error", "inconclusive", "pass", "skipped")
 STYLES: dict[str, Style] = {"fail": "bad", "error": "bad", "inconclusive": "warning"}
@@ -54,6 +54,7 @@ def after_verdict(run: RunRecord, most_named: int = facts.MOST_NAMED) -> Documen
         *steps,
         Items(by_patch(run.gates), "Which patch moved what"),
         Items(new_settings(run.patch) if run.patch else [], "The patch adds these settings"),
+        *(settings_tables(run.patch, run.gates) if run.patch else []),
         Items(facts.not_checked(run, most_named), "Not checked", "warning"),
     ]
     if commands := facts.recording_commands(run):

@@ -50,7 +50,7 @@ def check_fit(hosts: Hosts, plans: Sequence[Plan], reference: Build | None) -> s
                 f"this run needs about {need:,} MB in {path}, which has {free:,} MB free; give "
                 "--pgaio-datadir and PGAIO_CACHE a larger disk, or lower a --pgaio-size"
             )
-    return f"estimate: {length} and {cached + copied:,} MB of disk"
+    return f"estimate: {length} and up to {cached + copied:,} MB of disk"
 
 
 def _while_counting(plans: Sequence[Plan], builds: int) -> int:

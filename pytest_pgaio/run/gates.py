@@ -32,7 +32,7 @@ from .fit import check_fit
 from .gate_task import GateTask
 from .keeping import keep_clusters
 from .kinds import KINDS, TIMED
-from .new_settings import new_settings, try_settings
+from .new_settings import Varied, new_settings, try_settings
 from .patch import changes_of_run, runs_changed_code
 from .plan import Plan
 from .reach import changed_code_first, traps_for
@@ -65,6 +65,7 @@ class Selection:
     root: Path
     left_out: Mapping[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    varied: Varied = field(default_factory=dict)
 
 
 def report_paths(options: Options) -> dict[str, Path | None]:
@@ -212,15 +213,15 @@ class GateRun(Run):
         context, coverage, recount = self.context, self._coverage, Recount(self)
         if not coverage or self._options.update_baselines or self._new_settings is not None:
             return
-        self._new_settings = []
+        self._new_settings, varied = [], self._selection.varied
         counted = {gate.id for gate in self.record.gates if gate.counted}
         # A test file has its state only for the two builds that it was found on.
         cases = {key: c for key, c in self._cases.items() if key in counted}
         try:
             if reference := self._reference_for(None).build:
-                self._new_settings = new_settings(context, coverage.changes, reference)
+                self._new_settings = new_settings(context, coverage.changes, reference, varied)
             self.record.notes += count_steps(context, self.record.gates, cases, recount)
-            try_settings(context, self._new_settings, coverage, cases, recount)
+            try_settings(context, self._new_settings, varied, coverage, cases, recount)
         except FAULTS as error:
             self.record.left_out["a closer look at the patch"] = facts.first_line(str(error))
 

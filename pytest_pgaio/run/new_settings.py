@@ -3,20 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
 
 from ..builds.build import Build
 from ..patch.changes import Changes
 from ..patch.coverage import Coverage
 from ..record.patch import NewSetting, Trial
-from ..servers.settings import Setup
+from ..servers.settings import Setup, has_setting, validate
+from ..system.errors import PgaioError
 from .case import GateCase
 from .context import Context
-from .kinds import INSTRUCTIONS
+from .kinds import COUNTER, INSTRUCTIONS
 from .recount import Recount, moved
 
+Varied = Mapping[str, Sequence[str]]
+"""The values that the user asks for, by setting."""
+
 MOST_SECONDS = 120
-"""After which no further value is begun."""
+"""After which no further value is begun, unless the user asked for it."""
 _TABLES = "ConfigureNames"
 _SETTINGS = """
     SELECT lower(name), vartype, coalesce(boot_val, ''), coalesce(enumvals, '{}')
@@ -24,7 +27,22 @@ _SETTINGS = """
 """
 
 
-def new_settings(context: Context, changes: Changes, reference: Build) -> list[NewSetting]:
+def check_varied(context: Context, varied: Varied) -> None:
+    for name, values in varied.items():
+        if not context.reference or has_setting(context.reference, name):
+            raise PgaioError(
+                f"--vary {name}: the patch does not add this setting; give both sides one value "
+                "with --set, or vary it with pgaio compare"
+            )
+        if name in context.options.set:
+            raise PgaioError(f"{name} is given by both --set and --vary; leave out one")
+        for value in values:
+            validate([context.reference, context.subject], {name: value})
+
+
+def new_settings(
+    context: Context, changes: Changes, reference: Build, varied: Varied
+) -> list[NewSetting]:
     """Only a running server gives an enum's values, and lists the settings for developers."""
 
     def of(build: Build) -> list[NewSetting]:
@@ -36,7 +54,7 @@ def new_settings(context: Context, changes: Changes, reference: Build) -> list[N
         ]
 
     is_listed = changes.unreadable and context.subject.settings - reference.settings
-    if not (is_listed or any(name.startswith(_TABLES) for name in changes.data)):
+    if not (varied or is_listed or any(name.startswith(_TABLES) for name in changes.data)):
         return []
     known = {setting.name for setting in of(reference)}
     return [setting for setting in of(context.subject) if setting.name not in known]
@@ -45,22 +63,16 @@ def new_settings(context: Context, changes: Changes, reference: Build) -> list[N
 def try_settings(
     context: Context,
     settings: Sequence[NewSetting],
+    varied: Varied,
     coverage: Coverage,
     cases: Mapping[str, GateCase],
     recount: Recount,
 ) -> None:
     """Fills in `tried`. What runs then is kept apart: the verdict is about the defaults."""
     not_run = coverage.changes.places - coverage.ran.keys()
-    chosen = _chosen(cases, coverage) if not_run else {}
-    values = (
-        (setting, value)
-        for setting in settings
-        for value in setting.values
-        if chosen and value != setting.default and setting.name not in context.settings
-    )
-    end = recount.run.clock() + MOST_SECONDS
-    for setting, value in takewhile(lambda _: recount.run.clock() < end, values):
-        context.say(f"some changed code did not run, so trying {setting.name}={value}")
+
+    def attempt(setting: NewSetting, value: str, chosen: Mapping[str, GateCase]) -> None:
+        context.say(f"trying the patch's setting {setting.name}={value}")
         own = Coverage(coverage.changes)
         trying = partial(replace, coverage=own, trying={setting.name: value})
         gates = recount({key: trying(case) for key, case in chosen.items()}, setting.name)
@@ -74,12 +86,25 @@ def try_settings(
         )
         setting.tried.append(trial)
 
+    near = _near(cases, coverage)
+    counters = {key: case for key, case in cases.items() if case.plan.kind == COUNTER.name}
+    end = recount.run.clock() + MOST_SECONDS
+    for setting in settings:
+        for value in varied.get(setting.name, setting.values):
+            if value == setting.default:
+                continue
+            wanted = near and not_run and setting.name not in context.settings
+            if setting.name in varied:
+                attempt(setting, value, near | counters)
+            elif wanted and recount.run.clock() < end:
+                attempt(setting, value, near)
+
 
 def _values(kind: str, listed: list[str]) -> list[str]:
     return ["off", "on"] if kind == "bool" else listed
 
 
-def _chosen(cases: Mapping[str, GateCase], coverage: Coverage) -> dict[str, GateCase]:
+def _near(cases: Mapping[str, GateCase], coverage: Coverage) -> dict[str, GateCase]:
     """A gate that ran changed code has most likely come to the test of the setting."""
     counting = {key: case for key, case in cases.items() if case.plan.kind == INSTRUCTIONS.name}
     near = {key: case for key, case in counting.items() if case.name in coverage.gates}

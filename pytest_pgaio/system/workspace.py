@@ -125,7 +125,7 @@ class Workspace:
 
 
 def discard(folder: Path) -> None:
-    """A folder in a workspace. Deleting clusters takes seconds, so a stop leaves it to the reaper."""
+    """A folder in a workspace. Deleting takes seconds, so a stop leaves it to the reaper."""
     if not stopping():
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -1,10 +1,12 @@
 """`pgaio check`, on two real builds of which one reads a block at a time."""
 
+import re
 import signal
 import subprocess
 import sys
 
 import pytest
+from helpers import without_settings
 from simulation import Gate, noisy
 
 from pytest_pgaio.check.time_limit import TimeLimit
@@ -61,6 +63,19 @@ def test_the_search_follows_the_gates_and_a_signal_ends_it_with_the_mail(
     assert {gate.name: gate.verdict for gate in run.gates} == {COUNTERS: "fail", "search": "fail"}
     assert run.worst_case.found[0].script.splitlines()[-1] in mail
     assert "the run did not finish" in " ".join(mail.split())
+
+
+def test_a_setting_that_the_patch_adds_gets_three_columns_and_no_other_is_varied(stock, scratch):
+    older = without_settings(stock, scratch / "older", "io_combine_limit")
+    chosen = (older, stock.bindir, f"--gate={COUNTERS}")
+    mail, _ = (check := start(*chosen, "--vary=io_combine_limit=16,1")).communicate()
+    said = " ".join(mail.split())
+    assert (check.returncode, "io_combine_limit base patch, 16 patch, 1 " in said) == (0, True)
+    assert re.search(rf"reads in {re.escape(COUNTERS)} (1\d\d) \1 2,\d{{3}} ", said)
+    assert "--vary=io_combine_limit=16,1" in said
+    for varied, cause in [("jit=on", "does not add this setting"), ("io_combine_limit=x", '"x"')]:
+        _, error = (check := start(*chosen, f"--vary={varied}")).communicate()
+        assert (check.returncode, cause in error) == (4, True)
 
 
 @pytest.mark.parametrize(

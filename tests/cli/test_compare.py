@@ -10,7 +10,7 @@ from helpers import git
 
 from pytest_pgaio.builds.select import Choice
 from pytest_pgaio.cli import main, measuring
-from pytest_pgaio.cli.compare import varied_settings
+from pytest_pgaio.cli.measuring import varied_settings
 from pytest_pgaio.options.table import Options
 from pytest_pgaio.probes import observing
 from pytest_pgaio.probes.base import Probe

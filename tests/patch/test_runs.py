@@ -6,7 +6,7 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from helpers import patch_program
+from helpers import without_settings
 
 from pytest_pgaio.run.patch import joins
 from pytest_pgaio.servers.settings import Setup
@@ -44,12 +44,9 @@ def test_a_stripped_build_does_not_pass(gates, broken_tid_scans, scratch):
 
 
 def test_a_new_setting_is_tried_beside_the_verdict(project, broken_tid_scans, stock, scratch):
-    older = scratch / "older"
-    shutil.copytree(stock.bindir.parent, older, symlinks=True, copy_function=os.link)
-    for name in (b"log_executor_stats", b"geqo_seed"):
-        patch_program(older / "bin" / "postgres", name + b"\0", name[:-1] + b"x\0")
+    older = without_settings(stock, scratch / "older", "log_executor_stats", "geqo_seed")
     project.write("def test_scan(instruction_gate): instruction_gate(CODE_PATHS['seq-wide-hot'])\n")
-    builds = f"--pgaio-bindir={broken_tid_scans}", f"--pgaio-reference={older / 'bin'}"
+    builds = f"--pgaio-bindir={broken_tid_scans}", f"--pgaio-reference={older}"
     result = project.run(*builds, "--io-method=sync")
     assert set(project.verdicts.values()) == {"pass"}
     number, switch = project.record.patch.settings
@@ -62,7 +59,8 @@ def test_a_new_setting_is_tried_beside_the_verdict(project, broken_tid_scans, st
     (trial,) = switch.tried
     assert (trial.value, list(trial.changes)) == ("on", ["scan[sync]"])
     text = " ".join(result.text.split())
-    assert "--set geqo_seed=VALUE" in text
+    assert "--vary geqo_seed=VALUE" in text
+    assert "log_executor_stats base patch, off patch, on" in text
     assert "with log_executor_stats=on, not judged" in text
 
 

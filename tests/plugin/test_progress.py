@@ -1,6 +1,6 @@
 """What a run says while it works, and what it spends no time on."""
 
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 from helpers import SUITE
 from simulation import BUILD, gate_case
@@ -17,16 +17,16 @@ from pytest_pgaio.run.task import Label
 def test_progress_names_the_work_and_goes_by_its_pace():
     def task(name):
         label, case = Label(name, name, "counter", exact=True), gate_case(None, BUILD, Scan())
-        return SimpleNamespace(label=label, case=case, standing=Standing(), experiment=None)
+        return Mock(label=label, case=case, standing=Standing(), experiment=None)
 
     tasks, now = [task(f"g{number}") for number in range(10)], [0]
-    stage = Stage(tasks, lambda: now[0])
+    stage, before_timing = (Stage(tasks, lambda: now[0], timing_follows=it) for it in (False, True))
     tasks[0].standing = tasks[1].standing = None
     tasks[2].experiment, now[0] = True, 60
     assert stage.status(2, 10, 30) == "counting: 2 of 10 gates decided, about 2 min left; at g2"
     assert "before timing" not in stage.status(1, 10, 30)
-    now[0], stage.timing_follows = 600, True
-    assert "18 min left before timing" in stage.status(2, 15, 30)
+    now[0] = 600
+    assert "18 min left before timing" in before_timing.status(2, 15, 30)
 
 
 def test_the_budgets_clock_stands_still_while_data_is_made(stock, scratch):
