@@ -64,3 +64,9 @@ def assign(
             f"left out for time, such as {min(left).file} in {min(left).function}"
         )
     return assignments, notes
+
+
+def make_states(host: LocalHost, side: Variant, player: Player, tests: Sequence[SqlTest]) -> None:
+    """For a further build that can read neither side's files: what the files before each leave."""
+    surveyor = Surveyor(host, player, [side, side], {}, tests, tests, tests, lambda _: None)
+    surveyor.survey(read_tests(tests[0].root))

@@ -215,7 +215,6 @@ class GateRun(Run):
             return
         self._new_settings, varied = [], self._selection.varied
         counted = {gate.id for gate in self.record.gates if gate.counted}
-        # A test file has its state only for the two builds that it was found on.
         cases = {key: c for key, c in self._cases.items() if key in counted}
         try:
             if reference := self._reference_for(None).build:

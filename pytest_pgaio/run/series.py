@@ -1,6 +1,6 @@
 """Which patch of a series moved a gate: the gate is counted again at each step."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,11 +8,14 @@ from ..builds.build import Build
 from ..builds.sides import Source
 from ..builds.source import CompileError
 from ..builds.trees import Tree
+from ..hosts.local_host import LocalHost
 from ..patch.coverage import Coverage
 from ..patch.find import find_changes
 from ..record.gate import GateRecord
 from ..record.measures import MEASURES, Metric
 from ..record.patch import Step
+from ..regress.assignment import make_states
+from ..regress.tree import SqlTest
 from .case import GateCase
 from .context import Context
 from .recount import Recount, moved
@@ -29,12 +32,17 @@ def count_steps(
     titles, notes, first = source.series.record.patches, list[str](), 1
     if len(titles) == 1 or before.tree.id != source.series.base.id:
         return []
+    host = context.hosts.local
+    with_states = {host.clusters.format_of(build) for build in (before, context.subject)}
     for number, after in _builds(source, source.series.steps, notes):
         changes = find_changes(context.cache, after, before)
         if not changes.same_code:
             context.say(f"counting what moved again, at patch {number} of {len(titles)}")
             at_step = partial(_at_step, after, before, Coverage(changes))
             step_cases = {key: at_step(cases[key], gate) for key, gate in movers.items()}
+            if (disk_format := host.clusters.format_of(after)) not in with_states:
+                with_states.add(disk_format)
+                _make_states(host, step_cases.values())
             counted = recount(step_cases, f"patch-{number}")
             for gate, again in zip(movers.values(), counted.values(), strict=True):
                 measures = {change.measure for change in moved(gate)}
@@ -63,6 +71,13 @@ def _at_step(
         assignment=replace(case.assignment, only=gate.statements[0].line),
         terms=replace(case.terms, build_bound=MEASURES[Metric.INSTRUCTIONS].bound),
     )
+
+
+def _make_states(host: LocalHost, cases: Collection[GateCase]) -> None:
+    tests = [case.plan.workload for case in cases if isinstance(case.plan.workload, SqlTest)]
+    if first := next((case for case in cases if case.assignment), None):
+        assert first.assignment
+        make_states(host, first.variants(timed=False)[0], first.assignment.player, tests)
 
 
 def _builds(source: Source, steps: Sequence[Tree], notes: list[str]) -> Iterator[tuple[int, Build]]:

@@ -4,16 +4,21 @@ import os
 import shlex
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from helpers import SUITE
+from helpers import SUITE, arm
 
+from pytest_pgaio import Workload
 from pytest_pgaio.patch.changes import Changes, Place
 from pytest_pgaio.patch.coverage import Coverage
 from pytest_pgaio.probes.callgrind.reader import LineCost
 from pytest_pgaio.record.gate import Acceptance
+from pytest_pgaio.regress.assignment import make_states
+from pytest_pgaio.regress.player import Player
+from pytest_pgaio.regress.tree import DATABASE, read_tests
 from pytest_pgaio.run.regress import assignments
 from pytest_pgaio.verdict.policy import Policy, decide
 
@@ -111,6 +116,16 @@ def test_the_files_that_reach_changed_code_become_gates(project, builds, tree):
     )
     assert project.run(*shlex.split(crash.rerun)[1:]).ret == 1
     assert project.verdicts == {"regress[crash-worker-3]": "fail"}
+
+
+def test_a_step_of_a_series_gets_the_state_before_a_test_file(hosts, project, tree):
+    (slow,) = (test for test in read_tests(project.path / "tree") if test.name == "slow")
+    side = replace(arm(hosts, Workload()), workload=slow, timed=False)
+    make_states(hosts.local, side, Player(hosts.workspace), [slow])
+    with hosts.local.disposable(side) as server:
+        server.start()
+        with server.connect(dbname=DATABASE) as session:
+            assert session.execute("TABLE sizes").fetchall() == [(5000,)]
 
 
 def test_no_test_is_played_once_the_gates_have_run_all_changed_code():
