@@ -11,6 +11,7 @@ from ..builds.trees import Tree
 from ..hosts.local_host import LocalHost
 from ..patch.coverage import Coverage
 from ..patch.find import find_changes
+from ..record.counts import Change
 from ..record.gate import GateRecord
 from ..record.measures import MEASURES, Metric
 from ..record.patch import Step
@@ -18,6 +19,7 @@ from ..regress.assignment import make_states
 from ..regress.tree import SqlTest
 from .case import GateCase
 from .context import Context
+from .kinds import INSTRUCTIONS
 from .recount import Recount, moved
 
 
@@ -38,18 +40,16 @@ def count_steps(
         changes = find_changes(context.cache, after, before)
         if not changes.same_code:
             context.say(f"counting what moved again, at patch {number} of {len(titles)}")
-            at_step = partial(_at_step, after, before, Coverage(changes))
+            at_step = partial(_at_step, after, before, coverage := Coverage(changes))
             step_cases = {key: at_step(cases[key], gate) for key, gate in movers.items()}
             if (disk_format := host.clusters.format_of(after)) not in with_states:
                 with_states.add(disk_format)
                 _make_states(host, step_cases.values())
             counted = recount(step_cases, f"patch-{number}")
             for gate, again in zip(movers.values(), counted.values(), strict=True):
-                measures = {change.measure for change in moved(gate)}
                 gate.steps += [
                     Step(first=first, last=number, title=titles[number - 1], change=change)
-                    for change in moved(again)
-                    if change.measure in measures
+                    for change in step_changes(gate, again, coverage)
                 ]
                 if again.fault and again.verdict != "skipped":
                     gate.notes.append(f"it could not be counted at patch {number}")
@@ -57,6 +57,15 @@ def count_steps(
     for gate in (gate for gate in movers.values() if not gate.steps):
         gate.notes.append("no single patch of the series moved it by much")
     return notes
+
+
+def step_changes(gate: GateRecord, again: GateRecord, coverage: Coverage) -> list[Change]:
+    """Which buffers a path gets can move it by 1%, so only code that it ran is blamed."""
+    traced = again.kind == INSTRUCTIONS.name and coverage.changes.places
+    if traced and again.name not in coverage.gates:
+        return []
+    measures = {change.measure for change in moved(gate)}
+    return [change for change in moved(again) if change.measure in measures]
 
 
 def _at_step(

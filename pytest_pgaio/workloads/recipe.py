@@ -67,9 +67,9 @@ def _loading(data: Dataset) -> Iterator[str]:
 
 def _one_a_line(sql: str) -> str:
     """Only where plain literals are all that could hold a semicolon, as in the suite's data."""
-    if re.search(r'[\n"$\\]|--|/\*', sql):
+    if re.search(r'[\n"\\]|\$\w|--|/\*', sql):
         return sql
-    return re.sub(r"('[^']*')|; ", lambda match: match[1] or ";\n", sql)
+    return re.sub(r"('[^']*'|\$\$.*?\$\$)|; ?", lambda match: match[1] or ";\n", sql)
 
 
 def _arranging(tables: Sequence[str], cache: str) -> Iterator[str]:

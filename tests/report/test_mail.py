@@ -117,3 +117,9 @@ def test_psql_alone_repeats_the_first_failure(hosts, red, scratch, state, share)
         psql = [hosts.subject.bindir / "psql", "-XAtqf", scratch / "repro.sql"]
         *_, io = server.run_client(psql, {}).splitlines()
     assert int(io.split("|")[1]) / 2**21 == pytest.approx(share, abs=0.15)
+
+
+def test_the_suites_data_is_loaded_by_one_statement_a_line():
+    lines = recipe_of(CODE_PATHS["seq-wide-cached"]).setup.splitlines()
+    assert max(map(len, lines)) < 200
+    assert [line.count("$$") for line in lines if "$$" in line] == [2]

@@ -8,8 +8,12 @@ import pytest
 from simulation import BUILD, OTHER_BUILD, Machine, gate_case, run_gate
 
 from pytest_pgaio import CODE_PATHS, Scan
+from pytest_pgaio.patch.changes import Changes, Place
+from pytest_pgaio.patch.coverage import Coverage
 from pytest_pgaio.probes.base import CountResult, Mode
+from pytest_pgaio.probes.callgrind.reader import LineCost
 from pytest_pgaio.record.counts import Counts
+from pytest_pgaio.run.series import step_changes
 from pytest_pgaio.run.unchanged import counts_unchanged
 from pytest_pgaio.system.errors import Unavailable
 
@@ -164,3 +168,11 @@ def test_a_timed_gate_knows_whether_the_counts_of_its_code_are_unchanged():
     at_times.counted.changes[0].outcome = "inconclusive"
     assert not counts_unchanged(timed, [*((case, same) for case in cases), (cases[0], at_times)])
     assert not counts_unchanged(replace(timed, reference=None), [(case, same) for case in cases])
+
+
+def test_a_step_of_a_series_is_blamed_only_for_gates_that_ran_its_code():
+    gate = Recorded(subject=[1010] * 2, reference=[1000] * 2).gate()
+    coverage = Coverage(Changes("lines", frozenset([place := Place("gistget.c", "gistgetbatch")])))
+    assert not step_changes(gate, gate, coverage)
+    coverage.add({place: LineCost(1)}, gate.name)
+    assert [change.after for change in step_changes(gate, gate, coverage)] == [1010]
