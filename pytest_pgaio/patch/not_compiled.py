@@ -105,7 +105,7 @@ def _branches(code: list[str]) -> Iterator[tuple[range, str, list[str]]]:
             start, tested, was_negated = opened.pop()
             macros = _MACRO.findall(tested)
             needed = [name for sign, name in macros if bool(sign) == was_negated]
-            yield range(start, number), f"not {tested}" if was_negated else tested, needed
+            yield range(start, number), f"{tested} to be off" if was_negated else tested, needed
             if word == "else":
                 condition, negated = tested, not was_negated
         if word != "endif":
