@@ -4,7 +4,8 @@ python benchmarks/against_release.py RELEASED_CHECKOUT SOURCE_CHECKOUT
 python benchmarks/against_release.py RELEASED_CHECKOUT SOURCE_CHECKOUT --only search --side ours
 
 SOURCE_CHECKOUT is a git checkout of PostgreSQL 18. The released code's dependencies must be
-installed too. Figures are kept in the output folder, so the two sides can be run apart.
+installed too. It gets a cache of its own, beside the usual one. Figures are kept in the output
+folder, so the two sides can be run apart.
 """
 
 import argparse
@@ -35,6 +36,7 @@ GATES = (
 PATCHED = (*GATES, "--pgaio-source=postgresql")
 SEARCH = ("-m", "pytest_pgaio.cli", "search", "--source=postgresql", "--seed=1", "--json=run.json")
 FIRST_FAILURE_SECONDS = 30
+OURS = Path(__file__).parents[1]
 
 
 class Job(NamedTuple):
@@ -74,8 +76,9 @@ class DiskWatch(threading.Thread):
 def measure(job: Job, checkout: Path, folder: Path, log: Path) -> dict[str, float]:
     """A search's `seconds` are those of one case. A run that builds or loads data is repeated."""
     with closing(Cache(print)) as cache:
-        shutil.rmtree(cache.folder("counts"))
-    environment = os.environ | {"PYTHONPATH": str(checkout.resolve())}
+        own_cache = f"{cache.root}{'' if checkout == OURS else '-released'}"
+    shutil.rmtree(Path(own_cache, "counts"), ignore_errors=True)
+    environment = os.environ | {"PYTHONPATH": str(checkout.resolve()), "PGAIO_CACHE": own_cache}
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     figures, lines, started = {}, [], time.monotonic()
     command = [sys.executable, *job.arguments]
@@ -88,6 +91,8 @@ def measure(job: Job, checkout: Path, folder: Path, log: Path) -> dict[str, floa
     figures |= {"seconds": time.monotonic() - started, "exit code": process.returncode}
     figures["peak MB"] = disk.stop()
     log.write_text("".join(lines))
+    if process.returncode not in (0, 1, 10):
+        sys.exit(f"the run gave no verdict; see {log}")
     shutil.copy(folder / "run.json", log.with_suffix(".run.json"))
     if any("generating the data" in line or "building " in line for line in lines):
         return measure(job, checkout, folder, log)
@@ -105,7 +110,7 @@ def main() -> int:
     parser.add_argument("--output", type=Path, default=Path("pgaio-results"))
     given = parser.parse_args()
     given.output.mkdir(parents=True, exist_ok=True)
-    checkouts, within = {"ours": Path(__file__).parents[1], "released": given.released}, True
+    checkouts, within = {"ours": OURS, "released": given.released}, True
     for name in given.only:
         job, files = JOBS[name], {side: given.output / f"{name}-{side}.json" for side in checkouts}
         with tempfile.TemporaryDirectory() as scratch:
