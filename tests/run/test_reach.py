@@ -51,6 +51,7 @@ def test_a_timed_gate_gets_one_round_unless_a_trap_fires_or_it_looks_bad(
     assert experiment.rounds in rounds
     assert {check.outcome for check in evidence.checks} == {outcome}
     assert evidence.spared == (not fired)
+    assert not evidence.notes
     assert {variant.name for variant in machine.sampled if variant.env} == {"subject", "control"}
     # The round in which a trap fired is thrown away.
     timed = [variant for variant in machine.sampled if variant.name == "subject"]

@@ -203,7 +203,7 @@ def _stalls(evidence: Evidence) -> Iterator[str]:
         if check.outcome == "pass" and check.measure == Metric.TIME and check.against and bound:
             pairs = evidence.sides[check.variant].paired_with(evidence.sides[check.against])
             total = sum(ours for ours, _ in pairs) / sum(theirs for _, theirs in pairs)
-            if total > bound:
+            if total > bound >= check.ratio.value:
                 yield (
                     f"the typical pair passed, but total time is {total:.2f}x "
                     f"{wording.other_side(evidence, check)}, over {bound:.2f}x: "
