@@ -23,6 +23,9 @@ from .context import Context
 from .scheduler import Scheduler, side_by_side
 from .task import Task
 
+SAVING_SHARE = 0.02
+"""Of a run's time. Writing the whole record after each exact gate would take several times that."""
+
 T = TypeVar("T", bound=Task)
 
 
@@ -32,6 +35,8 @@ class Run:
         self.context = context
         self.path: Path | None = None
         """Where `save` writes the record."""
+        self.save_due = 0.0
+        """By the monotonic clock. Until then, a gate that passed may wait for a later `save`."""
         self._launched = psutil.Process().create_time()
         context.others = list(others)
         self.settings = context.settings  # A wrong one is reported before the wait for a turn.
@@ -81,6 +86,7 @@ class Run:
         timed = [task for task in tasks if not task.label.exact]
         with closing(side_by_side(exact, between_turns, self.counter.stop)) as order:
             yield from order
+        self.save()
         if timed:
             self.counter.stop()  # Even idle servers would disturb the timing.
         with closing(scheduler.run(timed, between_turns)) as order:
@@ -93,9 +99,11 @@ class Run:
     def save(self) -> None:
         """Called as the run goes, so that a killed one leaves what it had found."""
         self._refresh()
+        started = time.monotonic()
         if self.path and not is_stream(self.path):
             with suppress(PgaioError):  # The last write tries again, and reports the failure.
                 self.record.write(self.path)
+        self.save_due = started + (time.monotonic() - started) / SAVING_SHARE
 
     def close(self) -> None:
         """Completes the record, and prunes the cache."""
