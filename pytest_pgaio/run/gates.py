@@ -1,6 +1,5 @@
 """One run of gates: it opens each gate, shares out the error bound, and writes the outputs."""
 
-import time
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -200,14 +199,14 @@ class GateRun(Run):
         return judged(label, Evidence(fault=fault, gaps=gaps), self._policy(label.name))
 
     def add(self, gate: GateRecord) -> None:
-        """Saved as the run goes, so that a killed run leaves what it had finished."""
+        """Only an exact gate that passed can wait to be saved: there are many, and close."""
         if self._options.keep and gate.verdict in ("fail", "error") and gate.id in self._cases:
             gate.kept = keep_clusters(self._cases[gate.id])
         if gate.verdict not in ("pass", "skipped") and gate.id in self._cases:
             gate.recipe = recipe_of(self._cases[gate.id].plan.workload)
         self.record.default_settings = sorted(self.context.hosts.local.default_settings)
         super().add(gate)
-        if not gate.exact or gate.verdict != "pass" or time.monotonic() > self.save_due:
+        if not gate.exact or gate.verdict != "pass":
             self.save()
 
     def explain_patch(self) -> None:

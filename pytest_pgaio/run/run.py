@@ -35,8 +35,9 @@ class Run:
         self.context = context
         self.path: Path | None = None
         """Where `save` writes the record."""
-        self.save_due = 0.0
-        """By the monotonic clock. Until then, a gate that passed may wait for a later `save`."""
+        self._unsaved = False
+        self._save_due = 0.0
+        """By the monotonic clock. Until then, an added gate waits for a later `save`."""
         self._launched = psutil.Process().create_time()
         context.others = list(others)
         self.settings = context.settings  # A wrong one is reported before the wait for a turn.
@@ -80,13 +81,16 @@ class Run:
 
         def between_turns() -> None:
             check_stop()
+            if self._unsaved and time.monotonic() > self._save_due:
+                self.save()
             watch()
 
         exact = [task for task in tasks if task.label.exact]
         timed = [task for task in tasks if not task.label.exact]
         with closing(side_by_side(exact, between_turns, self.counter.stop)) as order:
             yield from order
-        self.save()
+        if self._unsaved:
+            self.save()
         if timed:
             self.counter.stop()  # Even idle servers would disturb the timing.
         with closing(scheduler.run(timed, between_turns)) as order:
@@ -94,6 +98,7 @@ class Run:
 
     def add(self, gate: GateRecord) -> None:
         self.record.gates = [other for other in self.record.gates if other.id != gate.id] + [gate]
+        self._unsaved = True
         self._refresh()
 
     def save(self) -> None:
@@ -103,7 +108,8 @@ class Run:
         if self.path and not is_stream(self.path):
             with suppress(PgaioError):  # The last write tries again, and reports the failure.
                 self.record.write(self.path)
-        self.save_due = started + (time.monotonic() - started) / SAVING_SHARE
+        self._unsaved = False
+        self._save_due = started + (time.monotonic() - started) / SAVING_SHARE
 
     def close(self) -> None:
         """Completes the record, and prunes the cache."""
