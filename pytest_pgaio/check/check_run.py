@@ -37,7 +37,7 @@ class CheckRun(GateRun):
         seconds: float,
         varied: Varied,
     ) -> None:
-        check_varied(context, varied)
+        check_varied(context, varied, selection.plans)
         super().__init__(context, replace(selection, command=shlex.join(command), varied=varied))
         self._words = list(command)
         if (series := self.record.series) and series.base and not context.options.base:

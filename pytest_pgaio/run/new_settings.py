@@ -13,6 +13,7 @@ from ..system.errors import PgaioError
 from .case import GateCase
 from .context import Context
 from .kinds import COUNTER, INSTRUCTIONS
+from .plan import Plan
 from .recount import Recount, moved
 
 Varied = Mapping[str, Sequence[str]]
@@ -27,7 +28,12 @@ _SETTINGS = """
 """
 
 
-def check_varied(context: Context, varied: Varied) -> None:
+def check_varied(context: Context, varied: Varied, plans: Sequence[Plan]) -> None:
+    if varied and not any(plan.kind in (INSTRUCTIONS.name, COUNTER.name) for plan in plans):
+        raise PgaioError(
+            "--vary counts instruction and counter gates, and these options leave none; to time "
+            "a setting's values, use pgaio compare --vary"
+        )
     for name, values in varied.items():
         if not context.reference or has_setting(context.reference, name):
             raise PgaioError(

@@ -76,6 +76,9 @@ def test_a_setting_that_the_patch_adds_gets_three_columns_and_no_other_is_varied
     for varied, cause in [("jit=on", "does not add this setting"), ("io_combine_limit=x", '"x"')]:
         _, error = (check := start(*chosen, f"--vary={varied}")).communicate()
         assert (check.returncode, cause in error) == (4, True)
+    timed = ("--gate=scan[seq-cached-sync]", "--vary=io_combine_limit=1")
+    _, error = (check := start(older, stock.bindir, *timed)).communicate()
+    assert (check.returncode, "use pgaio compare --vary" in error) == (4, True)
 
 
 @pytest.mark.parametrize(
