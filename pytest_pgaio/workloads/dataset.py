@@ -94,10 +94,10 @@ class Dataset:
             return self
         named = {name for script in self.scripts for name in script.settings}
         given = {name.lower(): str(value) for name, value in settings.items()}
-        kept = (
-            name for name in sorted(given) if name in named or _SHAPING_SETTINGS.fullmatch(name)
-        )
-        return replace(self, settings=tuple((name, given[name]) for name in kept))
+        shaping = (name for name in given if name in named or _SHAPING_SETTINGS.fullmatch(name))
+        kept = tuple((name, given[name]) for name in sorted(shaping))
+        # A copy would search its text for files again.
+        return self if kept == self.settings else replace(self, settings=kept)
 
     @property
     def files(self) -> list[Path]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -19,6 +19,8 @@ _HOOK, _HOOK_EVENT = "pgaio_hook_", "pgaio_hook_event_"
 _NAMELESS = re.compile(r"^0x|syscall_cancel")
 # A name, which is spelt out only at its first use; or costs, perhaps those of a call.
 _LINE = re.compile(r"\n(?:(c?f[nlie])=\((\d+)\) ?(.*)|(?:calls=(\d+).*\n)?(\d+) (\d+) ?(.*))")
+_NAMING = re.compile(r"\nc?f([nlie])=\((\d+)\) (.*)")
+_NEXT_FILE = re.compile(r"\nf[lie]=")
 Ends = tuple[str, str]
 """A caller and a callee."""
 
@@ -95,7 +97,7 @@ def line_costs(texts: Iterable[str], files: Collection[str]) -> dict[tuple[str, 
     lines: dict[tuple[str, int], LineCost] = defaultdict(LineCost)
     names = {file.rpartition("/")[2] for file in files}
     for text in (text for text in texts if any(name in text for name in names)):
-        for path, line, _, callee, _, executed, _ in _entries(text):
+        for path, line, _, callee, _, executed, _ in _entries(_of_files(text, wanted)):
             if executed and (name := wanted(path)):
                 if callee:
                     lines[name, line].calls[callee] += executed
@@ -182,6 +184,17 @@ def _entries(text: str) -> Iterator[tuple[str, int, str, str, int, int, str]]:
                 paths[number] = name
             if not key.startswith("c"):
                 path = paths[number]
+
+
+def _of_files(text: str, wanted: Callable[[str], str]) -> str:
+    """All of its names, but the costs of only these source files. Reading the rest takes long."""
+    names = list(_NAMING.finditer(text))
+    numbers = {name[2] for name in names if name[1] != "n" and wanted(name[3])}
+    parts = [name[0] for name in names]
+    for start in re.finditer(rf"\nf[lie]=\(({'|'.join(numbers)})\)", text):
+        end = _NEXT_FILE.search(text, start.end())
+        parts.append(text[start.start() : end.start() if end else None])
+    return "".join(parts)
 
 
 def _pass_stubs(times: Counter[Ends]) -> None:

@@ -258,14 +258,14 @@ class CountedServer(LocalServer):
             self._signal(pids)
 
     def _signal(self, pids: set[int]) -> None:
-        earlier = set(self._files.iterdir())
+        earlier = set(os.listdir(self._files))
         for pid in pids:
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGUSR1)
         waiting = pids
         while waiting:
             time.sleep(5 * POLL)
-            written = {_pid(path) for path in set(self._files.iterdir()) - earlier}
+            written = {_pid(Path(name)) for name in set(os.listdir(self._files)) - earlier}
             waiting = {pid for pid in waiting - written if state(pid) != GONE}
         self._await_rest(pids)
 
