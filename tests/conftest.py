@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from forked import OWN_LOCK
-from helpers import GATES, Project, patch_never_combine, patch_program
+from helpers import GATES, Project, copy_build, patch_never_combine, patch_program
 from hypothesis import settings
 
 from pytest_pgaio.builds.conda import provision
@@ -86,7 +86,7 @@ def stock(cache):
 def never_combining(stock, open_folder):
     """The bin directory of a real build that reads one block at a time."""
     prefix = open_folder / "never-combining"
-    shutil.copytree(stock.bindir.parent, prefix, symlinks=True, copy_function=os.link)
+    copy_build(stock.bindir, prefix)
     patch_never_combine(prefix / "bin" / "postgres")
     return prefix / "bin"
 
@@ -95,7 +95,7 @@ def never_combining(stock, open_folder):
 def broken_tid_scans(cache, stock, open_folder):
     """The bin directory of a real build whose TID range scans hit an illegal instruction."""
     prefix = open_folder / "broken-tid-scans"
-    shutil.copytree(stock.bindir.parent, prefix, symlinks=True, copy_function=os.link)
+    copy_build(stock.bindir, prefix)
     program = Program(cache, prefix / "bin" / "postgres")
     (start,) = [s.address for s in program.symbols if s.name == "ExecInitTidRangeScan"]
     code = program.path.read_bytes()[start : start + 64]

@@ -108,9 +108,14 @@ def patch_program(program, old, new):
     program.chmod(0o755)
 
 
+def copy_build(bindir, prefix):
+    """Its files are hard links, so each must be unlinked before it is changed."""
+    shutil.copytree(bindir.parent, prefix, symlinks=True, copy_function=os.link)
+
+
 def without_settings(build, prefix, *names):
     """The bin directory of a copy that knows these settings by other names."""
-    shutil.copytree(build.bindir.parent, prefix, symlinks=True, copy_function=os.link)
+    copy_build(build.bindir, prefix)
     for name in (name.encode() for name in names):
         patch_program(prefix / "bin" / "postgres", name + b"\0", name[:-1] + b"x\0")
     return prefix / "bin"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import ROOT, git, wait_until
+from helpers import ROOT, copy_build, git, wait_until
 
 from pytest_pgaio.builds.checkout import Checkout
 from pytest_pgaio.builds.select import choose_builds
@@ -240,7 +240,7 @@ def test_a_reference_that_is_the_same_build_is_said_to_be(gates):
 
 
 def test_a_server_that_runs_another_binary_is_caught(gates, scratch, stock):
-    shutil.copytree(stock.bindir.parent, scratch / "pg", symlinks=True, copy_function=os.link)
+    copy_build(stock.bindir, scratch / "pg")
     wrapper = scratch / "pg" / "bin" / "postgres"
     wrapper.unlink()
     wrapper.write_text(f'#!/bin/sh\nexec {stock.bindir}/postgres "$@"\n')

@@ -1,11 +1,10 @@
 """Which build a word means, what it is called, and what tells two builds apart."""
 
-import os
-import shutil
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+from helpers import copy_build
 
 from pytest_pgaio.builds.build import files_digest, programs_digest
 from pytest_pgaio.builds.keep import is_same, keep
@@ -35,7 +34,7 @@ def test_one_build_given_twice_gets_two_names(cache, stock):
 
 def test_share_is_in_the_digest_and_builds_named_without_it_are_found(stock, scratch, monkeypatch):
     prefix = scratch / "pg"
-    shutil.copytree(stock.bindir.parent, prefix, symlinks=True, copy_function=os.link)
+    copy_build(stock.bindir, prefix)
     monkeypatch.setenv("PGAIO_CACHE", str(scratch / "cache"))
     with closing(Cache(print)) as cache:
         first = keep(cache, prefix / "bin")

@@ -1,9 +1,8 @@
-import os
 import shutil
 from pathlib import Path
 
 import pytest
-from helpers import patch_never_combine
+from helpers import copy_build, patch_never_combine
 from hypothesis import given
 from hypothesis import strategies as st
 from records import counted, counters, write
@@ -35,7 +34,7 @@ def store(path, run, families=None, prune=False):
 
 def test_record_reinstall_in_place_and_rerun(project, stock, scratch):
     prefix = scratch / "pg"
-    shutil.copytree(stock.bindir.parent, prefix, symlinks=True, copy_function=os.link)
+    copy_build(stock.bindir, prefix)
     project.write("""
         def test_counters(counter_gate):
             counter_gate(Scan(megabytes=16))

@@ -1,12 +1,10 @@
 """What a run of gates does with its patch."""
 
-import os
-import shutil
 import subprocess
 from types import SimpleNamespace
 
 import pytest
-from helpers import without_settings
+from helpers import copy_build, without_settings
 
 from pytest_pgaio.run.patch import joins
 from pytest_pgaio.servers.settings import Setup
@@ -32,7 +30,7 @@ def test_a_cell_joins_a_run_whose_patch_changes_its_files(sources, method, file,
 
 def test_a_stripped_build_does_not_pass(gates, broken_tid_scans, scratch):
     prefix = scratch / "stripped"
-    shutil.copytree(broken_tid_scans.parent, prefix, symlinks=True, copy_function=os.link)
+    copy_build(broken_tid_scans, prefix)
     (prefix / "bin" / "postgres").unlink()
     subprocess.run(
         ["strip", "-o", prefix / "bin/postgres", broken_tid_scans / "postgres"], check=True

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import pytest
+from helpers import copy_build
 
 from pytest_pgaio import Dataset, Query, Sample, Workload
 from pytest_pgaio.builds.keep import keep
@@ -126,9 +127,7 @@ def test_what_is_logged_left_on_disk_and_spilled_is_counted(hosts, counter):
 
 
 def test_a_lock_function_that_a_patch_renamed_is_a_gap_and_no_gain(hosts, counter, scratch):
-    shutil.copytree(
-        hosts.subject.bindir.parent, scratch / "b", symlinks=True, copy_function=os.link
-    )
+    copy_build(hosts.subject.bindir, scratch / "b")
     program = scratch / "b" / "bin" / "postgres"
     renamed = program.read_bytes().replace(b"AcquireOrWait\0", b"AcquireOrWaiT\0")
     program.unlink()

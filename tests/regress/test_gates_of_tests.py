@@ -1,6 +1,5 @@
 """PostgreSQL's tests as gates, on real builds that differ in a small module, and a small tree."""
 
-import os
 import shlex
 import shutil
 import subprocess
@@ -9,7 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from helpers import SUITE, arm
+from helpers import SUITE, arm, copy_build
 
 from pytest_pgaio import Workload
 from pytest_pgaio.patch.changes import Changes, Place
@@ -59,7 +58,7 @@ def builds(stock, open_folder):
     """The options that name both."""
     prefixes = [open_folder / name for name in ("toy-old", "toy-new")]
     for patched, prefix in enumerate(prefixes):
-        shutil.copytree(stock.bindir.parent, prefix, symlinks=True, copy_function=os.link)
+        copy_build(stock.bindir, prefix)
         (prefix / "include/xlocale.h").touch()  # Only conda-forge's old C library has it.
         module = prefix / Path(stock.paths["PKGLIBDIR"]).name / "toy.so"
         flags = [

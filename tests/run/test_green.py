@@ -1,19 +1,17 @@
 """Runs that measured too little, or not what was asked, must not end green."""
 
 import json
-import os
-import shutil
 from xml.etree import ElementTree
 
 import pytest
-from helpers import SUITE, patch_program
+from helpers import SUITE, copy_build, patch_program
 
 from pytest_pgaio.verdict.policy import EXIT_TOO_LITTLE
 
 
 @pytest.fixture
 def copy_of_stock(stock, scratch):
-    shutil.copytree(stock.bindir.parent, scratch / "pg", symlinks=True, copy_function=os.link)
+    copy_build(stock.bindir, scratch / "pg")
     return scratch / "pg"
 
 

@@ -1,12 +1,12 @@
 import os
 import pwd
-import shutil
 import stat
 import subprocess
 from pathlib import Path
 
 import psutil
 import pytest
+from helpers import copy_build
 
 from pytest_pgaio.record.build import BuildInfo
 from pytest_pgaio.servers.availability import io_uring_cause
@@ -134,7 +134,7 @@ def test_data_on_tmpfs_is_never_called_cold(project, monkeypatch):
 def test_odd_surroundings_change_nothing(project, scratch, monkeypatch, stock, german):
     """Also an installation in a closed folder, as root's home is, without pg_buffercache."""
     home = scratch / "closed höme"
-    shutil.copytree(stock.bindir.parent, home / "pg", symlinks=True, copy_function=os.link)
+    copy_build(stock.bindir, home / "pg")
     (home / "pg" / "lib" / "pg_buffercache.so").unlink()
     (home / ".psqlrc").write_text("\\q\n")
     home.chmod(0o500)
