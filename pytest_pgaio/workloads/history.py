@@ -22,6 +22,10 @@ def forget_others(server: Server, path: Statement, earlier: Workload | None) -> 
         _wear_in(server)
     elif isinstance(earlier, Statement) and _DROPPING.search(" ".join(earlier.before)):
         _forget_tables(server)
+    if path.starts_backends():
+        # A change to the catalogs deletes pg_internal.init. The backend that writes it again reads
+        # other pages than later ones do, so it must not be the rehearsal's.
+        server.connect().close()
     buffers.evict(server, None)
     if "fresh" not in path.reads:
         server.families[path.reads] = family(server, path.reads)

@@ -21,6 +21,9 @@ class CreateDatabase(Writing):
 class Connect(Statement):
     """The statement runs in a new backend, whose start is the point."""
 
+    def starts_backends(self) -> bool:
+        return True
+
     def execute(self, server: Server) -> list[tuple[Any, ...]]:
         with server.connect() as connection:
             return connection.execute(self.sql.encode()).fetchall()

@@ -37,6 +37,9 @@ class Statement(Reader):
     def can_follow(self, earlier: Workload) -> bool:
         return isinstance(earlier, Statement)
 
+    def starts_backends(self) -> bool:
+        return any("parallel" in setting for setting in self.session)
+
     def counted_settings(self) -> dict[str, str]:
         return {"shared_buffers": f"{POOL_MB}MB"}
 

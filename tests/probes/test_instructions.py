@@ -75,6 +75,11 @@ def test_counts_repeat_in_any_order_and_a_broken_path_stops_no_other(hosts):
     )
 
 
+def test_a_new_backend_costs_the_same_after_the_catalogs_were_vacuumed(hosts):
+    _, connect = twice(hosts, "sync", CODE_PATHS["temporary"], CODE_PATHS["connect"])
+    assert not [name for name in connect.parts["system calls"] if "pread" in name]
+
+
 def test_counts_repeat_under_io_uring_with_its_waits_for_kernel_threads(hosts, io_uring):
     (bitmap,) = twice(hosts, "io_uring", BITMAP)
     assert bitmap.calls["pgaio_uring_wait_one io_uring_wait_cqes"] > 10
