@@ -114,13 +114,13 @@ class Outcomes:
     def _where(self, statement: Statement) -> str:
         return f"{self.test.path}:{statement.line}"
 
-    def _change(self, statement: Statement) -> str:
-        """Such as `+31.7% instructions`."""
-        change = self.tallies[statement].totals.worst()
+    def _change(self, statement: Statement, change: Change | None = None) -> str:
+        """Such as `+31.7% instructions`. By default it is the statement's worst."""
+        change = change or self.tallies[statement].totals.worst()
         return wording.before_and_after(change.measure, change.before, change.after)
 
-    def _moved(self, statement: Statement) -> str:
-        return f"{self._change(statement)} in {self._where(statement)}, `{statement.shown}`"
+    def _moved(self, statement: Statement, change: Change | None = None) -> str:
+        return f"{self._change(statement, change)} in {self._where(statement)}, `{statement.shown}`"
 
     def _explained(self, statement: Statement, costs: Costs) -> Counted:
         graphs = self.tallies[statement].graphs
@@ -190,7 +190,8 @@ class Outcomes:
     def _best_gain(self) -> Iterator[str]:
         if gains := [s for s in self.gains() if len(self.tallies[s].totals) > 1]:
             others = f", the most of {_statements(len(gains))} that fell" if gains[1:] else ""
-            yield f"changed: {self._moved(gains[0])}{others}"
+            instructions, *_ = self.tallies[gains[0]].totals.changes()
+            yield f"changed: {self._moved(gains[0], instructions)}{others}"
 
     def _changed_plans(self) -> Iterator[str]:
         """Of statements whose counts moved, and then of the file's own EXPLAINs."""

@@ -41,6 +41,17 @@ def test_a_statement_that_the_patch_wrote_has_a_wider_bound(times, added, outcom
     )
 
 
+def test_a_statement_whose_instructions_fell_is_said_to_have_fallen_by_those():
+    tally = Tally(measures(None))
+    sides = [(10**6, 700), (7 * 10**5, 13_000)]
+    counts = [Counts(totals={"instructions": i, "atomic operations": a}) for i, a in sides]
+    for _ in range(2):
+        tally.totals.add(*counts)
+    found = Outcomes(TEST, Assignment(None), measures(None), [QUERY], [QUERY], {QUERY: tally})
+    notes = found.evidence(Changes("lines"), {}).notes
+    assert notes == ["changed: -30.0% instructions in suite/sql/a.sql:7, `SELECT * FROM t;`"]
+
+
 @pytest.mark.parametrize(("times", "outcome"), [(1.3, "pass"), (2.5, "fail")])
 def test_a_changed_plan_has_a_wider_bound_and_is_shown_with_the_old_one(times, outcome):
     found = evidence(times, plans=("Sort\n  ->  Seq Scan on t", "Index Scan on t"))
