@@ -58,7 +58,7 @@ PLANTS = {
         "MAX_BUFFERED_TUPLES\t\t1000",
         "MAX_BUFFERED_TUPLES\t\t1",
         1,
-        "load|instructions.copy",
+        "load|(instructions|regress).copy",
     ),
     "slow-commit": before(
         "access/transam/xact.c",

@@ -118,7 +118,7 @@ def main() -> int:
     if given.exact:
         extra.append("--pgaio-exact")
     if given.timed:
-        extra += ["-k", "not (counters or instructions)"]
+        extra += ["-k", "not (counters or instructions or regress)"]
     if given.x:
         extra.append("-x")
     with tempfile.TemporaryDirectory() as scratch:
