@@ -4,10 +4,18 @@ import re
 from functools import cache
 from typing import Any
 
-from .case import BY_KEYS, CHOICES
+from .case import BY_KEYS, CHOICES, TIDY_ORDERS
 
 _ADDING = ("insert", "copy", "update")
+_READS = r"storage/aio/|readbuffers|readv"
 _HINTS: tuple[tuple[str, str, tuple[Any, ...]], ...] = (
+    # Only a tidy table has its cache state and I/O settings varied.
+    (_READS, "statement", ("select", "select", "rescan", "cursor", "analyze", "prewarm")),
+    (_READS, "scan", ("seq", "bitmap")),
+    (_READS, "hits", tuple(hits for hits in CHOICES["hits"] if hits != (1, 1))),
+    (_READS, "order", TIDY_ORDERS),
+    (_READS, "nulls", (0,)),
+    (_READS, "keys", (1,)),
     (r"\bnbt", "index", ("btree",)),
     (r"\bhash\w*\.c", "index", ("hash",)),
     (r"\bgist", "index", ("gist",)),

@@ -57,6 +57,15 @@ def test_drawing_aims_at_changed_code_that_has_not_run(tmp_path):
     assert sum((case.statement, case.index) == ("vacuum", "gin") for case in cases) >= 2
 
 
+def test_a_change_to_reading_is_tried_on_hits_and_misses_at_each_combine_limit(tmp_path):
+    changed = [Place("src/backend/storage/aio/read_stream.c", "read_stream_look_ahead", 1)]
+    drawing = Drawing(1, tmp_path, changed)
+    cases = [case for _ in range(5) for case in drawing.batch(8, SYNC)]
+    mixed = [c for c in cases if c.scans and c.scan in ("seq", "bitmap") and c.hits[1] > 1]
+    assert len(mixed) >= 12
+    assert {case.combine for case in mixed} == set(CHOICES["combine"])
+
+
 @pytest.fixture
 def server(hosts, stock):
     with hosts.local.serving(variants(Case(), sql.counted(Case()), stock, stock)[0]) as server:
