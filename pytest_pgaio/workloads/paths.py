@@ -1,4 +1,4 @@
-"""One small workload for each code path. None's count depends on those before it."""
+"""One small workload for each code path. `history` keeps each count apart from those before it."""
 
 from . import read_paths, source_paths, whole_server_paths
 from .base import Workload
