@@ -213,6 +213,8 @@ class LocalServer(Server):
         self._pool = WorkerPool()
         if connect:
             self.settings = read_back(self, wanted)
+            # A child that was half forked when the postmaster was pinned kept all cores.
+            self._pin()
             self._pool = WorkerPool.started(self, self.settings)
             self.elastic = self._pool.elastic
 
@@ -279,14 +281,17 @@ class LocalServer(Server):
         return wanted
 
     def _confine(self) -> None:
+        self._pin()
+        if self.launch.disk:
+            self.launch.disk.admit(self.data, self.processes)
+
+    def _pin(self) -> None:
         if self.launch.one_core:
             if not hasattr(os, "sched_getaffinity"):
                 raise Unavailable("pinning a server to one core needs Linux")
             for process in self.processes():
                 with suppress(psutil.NoSuchProcess):
                     process.cpu_affinity([max(os.sched_getaffinity(0))])
-        if self.launch.disk:
-            self.launch.disk.admit(self.data, self.processes)
 
     def _start_postmaster(self) -> None:
         """The rings of a stopped server hold locked memory until the kernel frees them."""
