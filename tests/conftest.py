@@ -6,7 +6,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
-from forked import OWN_LOCK
 from helpers import GATES, Project, copy_build, patch_never_combine, patch_program
 from hypothesis import settings
 
@@ -73,8 +72,7 @@ def cache(open_folder):
 def own_lock(request, open_folder, monkeypatch):
     """The runs of tests that go side by side need not wait for each other."""
     if not request.node.get_closest_marker("alone"):
-        monkeypatch.setenv(OWN_LOCK, lock := str(open_folder / "machine.lock"))
-        monkeypatch.setattr("pytest_pgaio.system.workspace.MACHINE_LOCK", lock)
+        monkeypatch.setenv("PGAIO_LOCK", str(open_folder / "machine.lock"))
 
 
 @pytest.fixture(scope="session")

@@ -12,9 +12,7 @@ from pathlib import Path
 import pytest
 
 import pytest_pgaio
-from pytest_pgaio.system import workspace
 
-OWN_LOCK = "PGAIO_TEST_LOCK"
 TESTS = Path(__file__).parent
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload([__name__, "pytest_pgaio.plugin.session", "pytest_benchmark.plugin"])
@@ -41,7 +39,6 @@ def _child(variables, outputs, arguments):
     for output, stream in zip(outputs, (sys.stdout, sys.stderr), strict=True):
         with output.open("w") as file:
             os.dup2(file.fileno(), stream.fileno())
-    workspace.MACHINE_LOCK = variables.get(OWN_LOCK, workspace.MACHINE_LOCK)
     # After `pip install -e`, pytest would warn that the plugin was imported before it started.
     pytest_pgaio.__doc__ += " PYTEST_DONT_REWRITE"
     sys.exit(pytest.main(arguments))

@@ -142,11 +142,16 @@ def machine_lock(say: Say, *, wait: bool = True) -> Iterator[bool]:
     It gives whether it is held, which without `wait` it may not be.
     """
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-    with suppress(FileExistsError):
-        created = os.open(MACHINE_LOCK, flags | os.O_CREAT | os.O_EXCL)
-        os.fchmod(created, 0o444)
-        os.close(created)
-    descriptor = os.open(MACHINE_LOCK, flags)
+    path = os.environ.get("PGAIO_LOCK") or MACHINE_LOCK
+    try:
+        with suppress(FileExistsError):
+            created = os.open(path, flags | os.O_CREAT | os.O_EXCL)
+            os.fchmod(created, 0o444)
+            os.close(created)
+        descriptor = os.open(path, flags)
+    except OSError as error:
+        cause = f"cannot open the lock {path}: {error.strerror}"
+        raise PgaioError(f"{cause}; name another file in PGAIO_LOCK") from None
     try:
         if not (held := try_lock(descriptor)) and wait:
             say(f"waiting for another run that is timing on this machine{_holder(descriptor)}")

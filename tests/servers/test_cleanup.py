@@ -17,7 +17,7 @@ from pytest_pgaio.options.table import Options
 from pytest_pgaio.servers.launch import Launch
 from pytest_pgaio.servers.local import LocalServer
 from pytest_pgaio.system import reaper, workspace
-from pytest_pgaio.system.errors import Unavailable
+from pytest_pgaio.system.errors import PgaioError, Unavailable
 from pytest_pgaio.system.workspace import Workspace, machine_lock
 
 BUSY = """
@@ -163,7 +163,7 @@ def test_a_second_run_waits_for_the_first_and_says_so(gates):
 
 
 def test_the_other_runs_command_is_shown_without_its_values(monkeypatch, tmp_path):
-    monkeypatch.setattr(workspace, "MACHINE_LOCK", str(lock := tmp_path / "lock"))
+    monkeypatch.setenv("PGAIO_LOCK", str(lock := tmp_path / "lock"))
     lock.touch()
     (tmp_path / "hold.py").write_text(
         "import fcntl; fcntl.flock(f := open('lock'), 2); print(); input()"
@@ -176,6 +176,12 @@ def test_the_other_runs_command_is_shown_without_its_values(monkeypatch, tmp_pat
         with machine_lock(lambda line: (said.append(line), other.communicate(b"\n"))):
             assert said[0].endswith("hold.py --s=... postgres://...`")
     assert f"process {other.pid}," in said[0]
+
+
+def test_a_lock_that_cannot_be_made_is_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("PGAIO_LOCK", str(tmp_path / "absent" / "lock"))
+    with pytest.raises(PgaioError, match=r"absent/lock: No such file.*PGAIO_LOCK"):
+        ExitStack().enter_context(machine_lock(print))
 
 
 def test_a_killed_server_whose_files_have_gone_leaves_no_shared_memory(hosts):
