@@ -17,8 +17,14 @@ _HOOK, _HOOK_EVENT = "pgaio_hook_", "pgaio_hook_event_"
 # A stripped program's static functions go by their address, which differs between builds. A newer
 # C library makes many kinds of system call through one stub.
 _NAMELESS = re.compile(r"^0x|syscall_cancel")
-# A name, which is spelt out only at its first use; or costs, perhaps those of a call.
-_LINE = re.compile(r"\n(?:(c?f[nlie])=\((\d+)\) ?(.*)|(?:calls=(\d+).*\n)?(\d+) (\d+) ?(.*))")
+# A name's number; or a line's instructions, perhaps those of a call.
+_LINE = re.compile(r"\n(?:(cfn|f[nlie])=\((\d+)\)|(calls=.*\n)?(\d+) (\d+))")
+_HEADING = re.compile(r"\n(f[ln])=\((\d+)\)")
+_CALL = re.compile(r"\ncfn=\((\d+)\).*\ncalls=(\d+).*\n\d+ (.*)")
+_FIRST_COST = re.compile(r"\n\d+ (\d+)")
+_FURTHER_COSTS = re.compile(r"\n\d++ \d++ (.*)")
+_EXECUTED_ATOMICS = re.compile(r"\n\d+ [1-9]\d* (\d+)")
+# A name is spelt out only at its first use.
 _NAMING = re.compile(r"\nc?f([nlie])=\((\d+)\) (.*)")
 _NEXT_FILE = re.compile(r"\nf[lie]=")
 Ends = tuple[str, str]
@@ -57,26 +63,18 @@ class LineCost:
 def read_graph(texts: Iterable[str]) -> CallGraph:
     """The sum of several files, such as those of a backend and of its I/O workers."""
     graph = CallGraph()
-    instructions = graph.events[INSTRUCTIONS]
     for text in texts:
-        others = [graph.events[event] for event in _events(text)[1:]]
-        for path, _, function, callee, times, executed, more in _entries(text):
-            if path.endswith(HOOKS_FILE) and not _is_servers_call(function, callee):
-                if function.startswith(_HOOK_EVENT) and not callee and executed and more:
-                    event, *chain = map(source_name, function.removeprefix(_HOOK_EVENT).split("'"))
-                    named = tuple(name for name in chain if not _NAMELESS.search(name))
-                    graph.hooked[event][named or ("(unnamed)",)] += int(more.split()[0])
-                elif callee:
-                    graph.hooks_system_calls[function] += sum(map(int, more.split()[1:2]))
-            elif not callee:
-                instructions.own[function] += executed
-                for costs, cost in zip(others, more.split(), strict=False) if more else ():
-                    costs.own[function] += int(cost)
-            elif callee != function:
-                graph.times[function, callee] += times
-                instructions.calls[function, callee] += executed
-                for costs, cost in zip(others, more.split(), strict=False):
-                    costs.calls[function, callee] += int(cost)
+        events = [graph.events[event] for event in _events(text)]
+        names, paths = _names(text)
+        path = ""
+        parts = _HEADING.split(text)
+        for key, number, block in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+            if key == "fl":
+                path = paths[number]
+            elif path.endswith(HOOKS_FILE):
+                _add_hook(graph, events, names[number], block, names)
+            else:
+                _add_function(graph, events, names[number], block, names)
     for costs in graph.events.values():
         _charge_nameless_to_callers(costs)
     _pass_stubs(graph.times)
@@ -97,7 +95,7 @@ def line_costs(texts: Iterable[str], files: Collection[str]) -> dict[tuple[str, 
     lines: dict[tuple[str, int], LineCost] = defaultdict(LineCost)
     names = {file.rpartition("/")[2] for file in files}
     for text in (text for text in texts if any(name in text for name in names)):
-        for path, line, _, callee, _, executed, _ in _entries(_of_files(text, wanted)):
+        for path, line, _, callee, executed in _entries(_of_files(text, wanted)):
             if executed and (name := wanted(path)):
                 if callee:
                     lines[name, line].calls[callee] += executed
@@ -112,7 +110,7 @@ def inlined_costs(
     """The lines that ran within these functions, by function, the file's last name and line."""
     lines: dict[tuple[str, str, int], LineCost] = defaultdict(LineCost)
     for text in (text for text in texts if any(function in text for function in functions)):
-        for path, line, function, callee, _, executed, _ in _entries(text):
+        for path, line, function, callee, executed in _entries(text):
             if executed and function in functions:
                 cost = lines[function, path.rpartition("/")[2], line]
                 cost.own += 0 if callee else executed
@@ -153,7 +151,7 @@ def source_name(symbol: str) -> str:
 def _is_servers_call(hook: str, callee: str) -> bool:
     """Whether a hook's entry is a wrapper's call of its original, which keeps the graph whole."""
     ours = hook.startswith(_HOOK) or callee.startswith(_HOOK) or hook.endswith("*")
-    return bool(callee) and not ours
+    return not ours
 
 
 def _events(text: str) -> list[str]:
@@ -161,29 +159,66 @@ def _events(text: str) -> list[str]:
     return found[1].split() if found else []
 
 
-def _entries(text: str) -> Iterator[tuple[str, int, str, str, int, int, str]]:
-    """File, line and function; for a call, the callee and how often; instructions; other events."""
-    functions: dict[str, str] = {}
-    paths: dict[str, str] = {}
-    path = function = callee = ""
-    for key, number, name, times, line, executed, more in _LINE.findall(text):
-        if not key:
-            if times:
-                yield path, int(line), function, callee, int(times), int(executed), more
-            else:
-                yield path, int(line), function, "", 0, int(executed), more
-        elif key.endswith("n"):
-            if name:
-                functions[number] = name if name.startswith(_HOOK_EVENT) else source_name(name)
-            if key == "fn":
-                function = functions[number]
-            else:
-                callee = functions[number]
+def _names(text: str) -> tuple[dict[str, str], dict[str, str]]:
+    """Those of functions and those of files, by their numbers."""
+    functions, paths = {}, {}
+    for key, number, name in _NAMING.findall(text):
+        if key != "n":
+            paths[number] = name
         else:
-            if name:
-                paths[number] = name
-            if not key.startswith("c"):
-                path = paths[number]
+            functions[number] = name if name.startswith(_HOOK_EVENT) else source_name(name)
+    return functions, paths
+
+
+def _add_function(
+    graph: CallGraph, events: list[Costs], function: str, block: str, names: dict[str, str]
+) -> None:
+    """Its own lines are most of a file, so they are summed without a loop of ours."""
+    parts = _CALL.split(block)
+    own = "".join(parts[::4])
+    events[0].own[function] += sum(map(int, _FIRST_COST.findall(own)))
+    for further in _FURTHER_COSTS.findall(own):
+        for costs, cost in zip(events[1:], further.split(), strict=False):
+            costs.own[function] += int(cost)
+    for number, times, figures in zip(parts[1::4], parts[2::4], parts[3::4], strict=True):
+        if names[number] != function:
+            _add_call(graph, events, (function, names[number]), times, figures)
+
+
+def _add_hook(
+    graph: CallGraph, events: list[Costs], hook: str, block: str, names: dict[str, str]
+) -> None:
+    for number, times, figures in _CALL.findall(block):
+        if not _is_servers_call(hook, names[number]):
+            graph.hooks_system_calls[hook] += sum(map(int, figures.split()[2:3]))
+        elif names[number] != hook:
+            _add_call(graph, events, (hook, names[number]), times, figures)
+    if hook.startswith(_HOOK_EVENT):
+        event, *chain = map(source_name, hook.removeprefix(_HOOK_EVENT).split("'"))
+        named = tuple(name for name in chain if not _NAMELESS.search(name)) or ("(unnamed)",)
+        for atomics in _EXECUTED_ATOMICS.findall(_CALL.sub("", block)):
+            graph.hooked[event][named] += int(atomics)
+
+
+def _add_call(graph: CallGraph, events: list[Costs], ends: Ends, times: str, figures: str) -> None:
+    graph.times[ends] += int(times)
+    for costs, cost in zip(events, figures.split(), strict=False):
+        costs.calls[ends] += int(cost)
+
+
+def _entries(text: str) -> Iterator[tuple[str, int, str, str, int]]:
+    """File, line and function; the callee, if it is a call; instructions."""
+    functions, paths = _names(text)
+    path = function = callee = ""
+    for key, number, is_call, line, executed in _LINE.findall(text):
+        if not key:
+            yield path, int(line), function, callee if is_call else "", int(executed)
+        elif key == "fn":
+            function = functions[number]
+        elif key == "cfn":
+            callee = functions[number]
+        else:
+            path = paths[number]
 
 
 def _of_files(text: str, wanted: Callable[[str], str]) -> str:
