@@ -11,6 +11,7 @@ from ..servers.local import as_local
 from ..servers.tables import family
 from ..workloads.base import Workload
 from ..workloads.query import Reader
+from ..workloads.steps import CountedSteps
 from .base import Figures, Probe
 from .buffers import FIRST_USER_OID
 
@@ -28,11 +29,18 @@ class Sizes(Probe):
         return (workload.writes or workload.may_write) and not workload.restarts
 
     def before(self, workload: Workload, server: Server) -> Figures:
+        if isinstance(workload, CountedSteps):
+            return {}
         named = workload.tables_on(server) if isinstance(workload, Reader) else ()
         return {Metric.SIZE_ON_DISK: _sizes(server, family(server, named) if named else ())}
 
     def take(self, workload: Workload, server: Server) -> Figures:
-        return {Metric.SIZE_ON_DISK: _sizes(server)}
+        if not isinstance(workload, CountedSteps):
+            return {Metric.SIZE_ON_DISK: _sizes(server)}
+        # A case touches one table, and listing the hundreds of others takes longer than it does.
+        query = "SELECT pg_table_size(%(table)s::regclass), pg_indexes_size(%(table)s::regclass)"
+        ((table, indexes),) = server.sql(query, {"table": workload.table})
+        return {Metric.SIZE_ON_DISK: {"the table": table, "its indexes": indexes}}
 
 
 class TemporaryFiles(Probe):
