@@ -89,6 +89,9 @@ class Checkpoint(OnLedgers):
         return Sample(cost=cost, metrics={"buffers written": written})
 
     def _dirty(self, server: Server, tables: tuple[str, ...]) -> None:
+        if not server.timed:
+            # A page's first lock also dirties the visibility map, and a counted server is reused.
+            _lock_rows(server, tables, "true")
         server.flush()
         buffers.evict(server, None if self.kind == "bgwriter" else tables)
         # The pages get their buffers in no order, so only sorting makes the writes sequential.
@@ -98,12 +101,7 @@ class Checkpoint(OnLedgers):
             " ORDER BY md5(name || page)) shuffled",
             [list(tables), self.rows - 1],
         )
-        # A row lock dirties its page and changes no data.
-        chosen = "hashint4(id) % 3 = 0" if self.kind == "scattered" else "true"
-        locks = (
-            f"SELECT count(*) FROM (SELECT FROM {t} WHERE {chosen} FOR UPDATE)" for t in tables
-        )
-        server.sql("; ".join(locks).encode())
+        _lock_rows(server, tables, "hashint4(id) % 3 = 0" if self.kind == "scattered" else "true")
 
     def _fill_pool(self, server: Server) -> None:
         """With dirty buffers, whose usage counts the clock sweep has brought down to zero."""
@@ -155,3 +153,9 @@ class DirtyEviction(Checkpoint):
         started = time.perf_counter()
         self.execute(server)
         return Sample(cost=time.perf_counter() - started)
+
+
+def _lock_rows(server: Server, tables: tuple[str, ...], chosen: str) -> None:
+    """A row lock dirties its page and changes no data."""
+    locks = (f"SELECT count(*) FROM (SELECT FROM {t} WHERE {chosen} FOR UPDATE)" for t in tables)
+    server.sql("; ".join(locks).encode())

@@ -20,8 +20,11 @@ _CATALOGS = "pg_class, pg_attribute, pg_type, pg_depend, pg_index, pg_constraint
 def forget_others(server: Server, path: Statement, earlier: Workload | None) -> None:
     if not earlier:
         _wear_in(server)
-    elif isinstance(earlier, Statement) and _DROPPING.search(" ".join(earlier.before)):
+    if _drops(earlier) or _drops(path):
         _forget_tables(server)
+    if _drops(path):
+        # Whether a page of the catalogs is logged whole depends on the last checkpoint.
+        server.flush()
     if path.starts_backends():
         # A change to the catalogs deletes pg_internal.init. The backend that writes it again reads
         # other pages than later ones do, so it must not be the rehearsal's.
@@ -29,6 +32,10 @@ def forget_others(server: Server, path: Statement, earlier: Workload | None) -> 
     buffers.evict(server, None)
     if "fresh" not in path.reads:
         server.families[path.reads] = family(server, path.reads)
+
+
+def _drops(path: Workload | None) -> bool:
+    return isinstance(path, Statement) and bool(_DROPPING.search(" ".join(path.before)))
 
 
 def _wear_in(server: Server) -> None:

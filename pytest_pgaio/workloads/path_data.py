@@ -72,8 +72,16 @@ _FOR_OTHER_PATHS = (
         for kind, key in KEYS.items()
     )
 )
+# A full page of a catalog's index is split by whichever path makes a table first, which costs that
+# path 2%. These entries split all such pages, and leave room in them once they are vacuumed.
+_ROOM_IN_CATALOGS = (
+    " DO $$ BEGIN FOR i IN 1..100 LOOP"
+    " CREATE TABLE fresh (a int PRIMARY KEY, b int, pad text); CREATE INDEX created ON fresh (b);"
+    " CLUSTER fresh USING created; DROP TABLE fresh;"
+    " END LOOP; END $$;"
+)
 DATA = ContribDataset(
-    _FOR_READ_PATHS + _FOR_OTHER_PATHS,
+    _FOR_READ_PATHS + _FOR_OTHER_PATHS + _ROOM_IN_CATALOGS,
     name="paths",
     megabytes=58,
     extensions=("pg_buffercache", "pg_prewarm", "amcheck", "pg_visibility", "pgstattuple", "bloom"),

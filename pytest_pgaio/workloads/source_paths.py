@@ -89,6 +89,7 @@ PATHS: dict[str, Statement] = {
     "truncate": Writing(
         "TRUNCATE fresh",
         before=_FROZEN,
+        follows_none=True,
         sources=("src/backend/catalog/storage.c", "src/backend/storage/smgr/*"),
     ),
     "cluster": Writing(

@@ -33,9 +33,11 @@ class Statement(Reader):
     """What the plan must show, if that is more than the kind of scan."""
     session: Mapping[str, str] = field(default_factory=dict)
     """Settings for the session."""
+    follows_none: bool = False
+    """It gets a new server, since much of its cost is for whichever pages of catalogs have room."""
 
     def can_follow(self, earlier: Workload) -> bool:
-        return isinstance(earlier, Statement)
+        return isinstance(earlier, Statement) and not self.follows_none
 
     def starts_backends(self) -> bool:
         return any("parallel" in setting for setting in self.session)

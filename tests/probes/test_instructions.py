@@ -80,6 +80,12 @@ def test_a_new_backend_costs_the_same_after_the_catalogs_were_vacuumed(hosts):
     assert not [name for name in connect.parts["system calls"] if "pread" in name]
 
 
+@pytest.mark.parametrize("names", ["checkpoint-dense checkpoint-scattered", "hash-build truncate"])
+def test_a_path_that_writes_costs_the_same_after_another(hosts, names):
+    _, last = twice(hosts, "sync", *(CODE_PATHS[name] for name in names.split()))
+    assert last.totals["instructions"] > 100_000
+
+
 def test_counts_repeat_under_io_uring_with_its_waits_for_kernel_threads(hosts, io_uring):
     (bitmap,) = twice(hosts, "io_uring", BITMAP)
     assert bitmap.calls["pgaio_uring_wait_one io_uring_wait_cqes"] > 10

@@ -122,4 +122,4 @@ def test_psql_alone_repeats_the_first_failure(hosts, red, scratch, state, share)
 def test_the_suites_data_is_loaded_by_one_statement_a_line():
     lines = recipe_of(CODE_PATHS["seq-wide-cached"]).setup.splitlines()
     assert max(map(len, lines)) < 200
-    assert [line.count("$$") for line in lines if "$$" in line] == [2]
+    assert [line.count("$$") for line in lines if "$$" in line] == [2, 2]
