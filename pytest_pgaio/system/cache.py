@@ -92,7 +92,8 @@ class Cache:
         found = []
         for path in [path for kind in KINDS for path in self.folder(kind).iterdir()]:
             with suppress(FileNotFoundError):
-                found.append(CacheEntry(path, folder_size(path), path.stat().st_mtime))
+                size = manifest.size(path) or folder_size(path)
+                found.append(CacheEntry(path, size, path.stat().st_mtime))
         return sorted(found, key=lambda entry: entry.used)
 
     def prune(self, limit: int, spare: Collection[str], *, kept: bool = False) -> list[CacheEntry]:

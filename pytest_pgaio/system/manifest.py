@@ -28,11 +28,14 @@ def write(folder: Path) -> None:
     write_text(folder / NAME, json.dumps(listing))
 
 
+def size(folder: Path) -> int:
+    """The bytes of the listed files, which is much quicker than a walk; 0 without a list."""
+    return sum(facts[0] for facts in (_read(folder) or {}).values() if facts)
+
+
 def damage(folder: Path) -> str | None:
     """The first thing that is wrong. Only files whose time has changed are read."""
-    try:
-        listing = _LISTING.validate_python(json.loads((folder / NAME).read_bytes()))
-    except (OSError, ValueError):
+    if (listing := _read(folder)) is None:
         return "its list of files cannot be read"
     for name, facts in listing.items():
         path = f"{folder}/{name}"
@@ -40,15 +43,22 @@ def damage(folder: Path) -> str | None:
             status = os.lstat(path)
             if facts is None:
                 continue
-            size, changed, checksum = facts
-            if status.st_size != size:
-                return f"{name} has {status.st_size:,} bytes instead of {size:,}"
+            length, changed, checksum = facts
+            if status.st_size != length:
+                return f"{name} has {status.st_size:,} bytes instead of {length:,}"
             # The time alone proves nothing: restoring a cache in CI changes it too.
             if status.st_mtime_ns != changed and _checksum(path) != checksum:
                 return f"{name} was changed"
         except OSError as error:
             return f"{name}: {error.strerror}"
     return None
+
+
+def _read(folder: Path) -> dict[str, _Facts | None] | None:
+    try:
+        return _LISTING.validate_python(json.loads((folder / NAME).read_bytes()))
+    except (OSError, ValueError):
+        return None
 
 
 def _checksum(path: str) -> int:
