@@ -1,7 +1,9 @@
 """Runs the tests two at a time, and then those that must be alone. Arguments go to pytest."""
 
+import os
 import subprocess
 import sys
+import tempfile
 
 STAGES = (["-m", "not alone", "--numprocesses=2", "--dist=loadfile"], ["-m", "alone"])
 NO_TESTS = 5
@@ -19,4 +21,7 @@ def run(arguments, call=subprocess.call):
 
 
 if __name__ == "__main__":
-    sys.exit(run(sys.argv[1:]))
+    # With one cache for all processes, each build is fetched and each data set made once.
+    with tempfile.TemporaryDirectory(prefix="pgaio-tests-", dir="/var/tmp") as cache:
+        os.environ.setdefault("PGAIO_TEST_CACHE", cache)
+        sys.exit(run(sys.argv[1:]))

@@ -20,6 +20,7 @@ def shell(line):
     return done.stdout.strip()
 
 
+@pytest.mark.alone  # It prunes the cache that others add to.
 def test_a_failed_gate_is_kept_with_its_settings_and_repeated_options_are_pointed_out(
     project, cache, capsys
 ):
